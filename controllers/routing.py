@@ -1,0 +1,159 @@
+"""Routes by shortest paths: seeded ECMP, with chosen connections pinned to one path."""
+
+import zlib
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from os_ken.base.app_manager import OSKenApp
+from os_ken.controller import ofp_event
+from os_ken.controller.handler import CONFIG_DISPATCHER, MAIN_DISPATCHER, set_ev_cls
+from os_ken.ofproto import nicira_ext, ofproto_v1_3
+
+from emulab.control import CLASSIFY_TABLE, ROUTE_TABLE, lab
+from emulab.topology.fabric import Fabric
+from emulab.topology.paths import Path, Paths
+from emulab.workload.graph import Connection
+
+IPV4, UDP = 0x0800, 17
+# Open vSwitch's symmetric_l3l4+udp. Its default hash ignores UDP ports, and so queue pairs.
+HASH_WITH_UDP_PORTS = 3
+
+Match = tuple[tuple[str, int | str | None], ...]
+
+
+@dataclass(frozen=True)
+class Route:
+    priority: int
+    match: Match
+
+
+def pinned_paths(
+    fabric: Fabric, paths: Paths, connections: Sequence[Connection], everything: bool
+) -> dict[Connection, Path]:
+    """Pin each connection that has a `via`, or all of them, to its least used path.
+
+    A job is spread over the links first, since its own connections are the ones sure to be busy
+    together. Other jobs break the ties.
+    """
+    by_job: Counter[tuple[str, int]] = Counter()
+    by_all: Counter[int] = Counter()
+    pinned = {}
+    for connection in sorted(connections, key=lambda c: c.via is None):
+        if not (connection.via or everything):
+            continue
+        ends = (fabric.nic(host, connection.network) for host in (connection.src, connection.dst))
+        choices = [
+            (
+                sum(by_job[connection.job, port.id] for port in path),
+                sum(by_all[port.id] for port in path),
+                path,
+            )
+            for path in paths.between(next(ends), next(ends), connection.via)
+        ]
+        if choices:
+            path = pinned[connection] = min(choices, key=lambda choice: choice[:2])[2]
+            by_job.update((connection.job, port.id) for port in path)
+            by_all.update(port.id for port in path)
+    return pinned
+
+
+def routes(
+    fabric: Fabric, connections: Sequence[Connection], pin_all: bool, down: Collection[int] = ()
+) -> dict[str, dict[Route, tuple[int, ...]]]:
+    """Return, for each switch, the port numbers over which each route spreads its packets."""
+    paths = Paths(fabric, down)
+    tables: dict[str, dict[Route, tuple[int, ...]]] = {switch: {} for switch in fabric.switches}
+    for switch, table in tables.items():
+        for nic in fabric.nics(fabric.ports_of[switch][0].network):
+            if hops := paths.next_hops(switch, nic):
+                match = (("eth_type", IPV4), ("ipv4_dst", nic.ip))
+                table[Route(1, match)] = tuple(port.number for port in hops)
+    for connection, path in pinned_paths(fabric, paths, connections, pin_all).items():
+        exact = (
+            ("eth_type", IPV4),
+            ("ip_proto", UDP),
+            ("ipv4_src", path[0].ip),
+            ("ipv4_dst", fabric.peer(path[-1]).ip),
+            ("udp_src", connection.udp_port),
+        )
+        for port in path[1:-1]:
+            tables[port.node][Route(2, exact)] = (port.number,)
+    return tables
+
+
+class Routing(OSKenApp):
+    OFP_VERSIONS = (ofproto_v1_3.OFP_VERSION,)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.lab = lab()
+        self.datapaths: dict[str, Any] = {}
+        self.down: set[int] = set()
+        self.tables = self.wanted()
+
+    def wanted(self) -> dict[str, dict[Route, tuple[int, ...]]]:
+        pin_all = self.lab.scenario.controller.load_balancing == "pinned"
+        return routes(self.lab.fabric, self.lab.connections, pin_all, self.down)
+
+    @set_ev_cls(ofp_event.EventOFPSwitchFeatures, CONFIG_DISPATCHER)
+    def on_switch(self, event: Any) -> None:
+        datapath = event.msg.datapath
+        switch = self.lab.fabric.switch_with(datapath.id)
+        self.datapaths[switch] = datapath
+        parser = datapath.ofproto_parser
+        onward = [parser.OFPInstructionGotoTable(ROUTE_TABLE)]
+        datapath.send_msg(
+            parser.OFPFlowMod(datapath, table_id=CLASSIFY_TABLE, priority=0, instructions=onward)
+        )
+        for route, ports in self.tables[switch].items():
+            self.install(switch, route, ports)
+
+    @set_ev_cls(ofp_event.EventOFPPortStatus, MAIN_DISPATCHER)
+    def on_port_status(self, event: Any) -> None:
+        status = event.msg.desc
+        ports = self.lab.fabric.ports_of[self.lab.fabric.switch_with(event.msg.datapath.id)]
+        changed = {port.id for port in ports if port.number == status.port_no}
+        is_down = status.state & ofproto_v1_3.OFPPS_LINK_DOWN
+        is_down |= status.config & ofproto_v1_3.OFPPC_PORT_DOWN
+        self.down = self.down | changed if is_down else self.down - changed
+        before, self.tables = self.tables, self.wanted()
+        for switch in self.datapaths:
+            for route in self.tables[switch] | before[switch]:
+                if (now := self.tables[switch].get(route, ())) != before[switch].get(route):
+                    self.install(switch, route, now)
+
+    def install(self, switch: str, route: Route, ports: tuple[int, ...]) -> None:
+        """Add or replace a route, or with no ports remove it."""
+        datapath = self.datapaths[switch]
+        parser = datapath.ofproto_parser
+        if len(ports) > 1:
+            # Each switch has its own basis, or all would make the same choice for a connection.
+            basis = zlib.crc32(f"{self.lab.scenario.seed} {switch}".encode()) & 0xFFFF
+            bundle = parser.NXActionBundle(
+                algorithm=nicira_ext.NX_BD_ALG_HRW,
+                fields=HASH_WITH_UDP_PORTS,
+                basis=basis,
+                slave_type=nicira_ext.NXM_OF_IN_PORT,
+                n_slaves=len(ports),
+                ofs_nbits=0,
+                dst=0,
+                slaves=ports,
+            )
+            actions = [bundle]
+        else:
+            actions = [parser.OFPActionOutput(port) for port in ports]
+        apply = parser.OFPInstructionActions(ofproto_v1_3.OFPIT_APPLY_ACTIONS, actions)
+        datapath.send_msg(
+            parser.OFPFlowMod(
+                datapath,
+                command=ofproto_v1_3.OFPFC_ADD if ports else ofproto_v1_3.OFPFC_DELETE_STRICT,
+                table_id=ROUTE_TABLE,
+                priority=route.priority,
+                out_port=ofproto_v1_3.OFPP_ANY,
+                out_group=ofproto_v1_3.OFPG_ANY,
+                match=parser.OFPMatch(**dict(route.match)),
+                instructions=[apply],
+            )
+        )

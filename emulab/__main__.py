@@ -1,0 +1,3 @@
+from emulab.cli.main import main
+
+main()

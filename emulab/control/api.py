@@ -1,0 +1,107 @@
+"""The apps' side of the Unix socket to the lab. On hardware this is OVSDB's job."""
+
+import threading
+from dataclasses import dataclass
+from multiprocessing.connection import Connection as Channel
+from typing import Any
+
+from emulab.scenario.schema import Scenario
+from emulab.topology.fabric import Fabric
+from emulab.workload.graph import Connection
+
+OPENFLOW_PORT = 6653
+# The shipped apps classify in one table and route in the next.
+CLASSIFY_TABLE, ROUTE_TABLE = 0, 1
+
+
+@dataclass(frozen=True)
+class EcnCurve:
+    """Marks nothing up to `kmin` bytes, a share rising to `pmax` at `kmax`, and all above."""
+
+    kmin: int
+    kmax: int
+    pmax: float
+
+
+@dataclass(frozen=True)
+class QueueStats:
+    port: int
+    queue: int
+    depth_bytes: int
+    sent_bytes: int
+    ecn_marks: int
+    drops: int
+    pfc_pauses: int  # that this port asked of its neighbour
+    paused: bool
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What the controller is told when it starts."""
+
+    scenario: Scenario
+    fabric: Fabric
+    connections: tuple[Connection, ...]
+
+
+class LabApi:
+    """Switches go by name and ports by OpenFlow number. A refused call raises ValueError."""
+
+    def __init__(self, channel: Channel, briefing: Briefing) -> None:
+        self._channel = channel
+        self._lock = threading.Lock()
+        self.scenario = briefing.scenario
+        self.fabric = briefing.fabric
+        self.connections = briefing.connections
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        with self._lock:
+            self._channel.send((method, arguments))
+            answer = self._channel.recv()
+        if isinstance(answer, ValueError):
+            raise answer
+        return answer
+
+    def set_queue(
+        self,
+        switch: str,
+        port: int,
+        queue: int,
+        *,
+        weight: int = 1,
+        strict: bool = False,
+        pfc: bool = False,
+        ecn: EcnCurve | None = None,
+    ) -> None:
+        """Create or replace one of a port's queues, 0 to 7. Its number is its PFC priority."""
+        self._call("set_queue", switch, port, queue, weight, strict, pfc, ecn)
+
+    def set_buffer(self, switch: str, *, pool: int, lossy_alpha: float) -> None:
+        """Size the shared pool. A lossy queue may hold `lossy_alpha` times what is free of it."""
+        self._call("set_buffer", switch, pool, lossy_alpha)
+
+    def set_pause(self, switch: str, port: int, *, alpha: float, headroom: int) -> None:
+        """The port pauses its neighbour at `alpha` times the free pool, then takes `headroom`."""
+        self._call("set_pause", switch, port, alpha, headroom)
+
+    def queue_stats(self, switch: str) -> list[QueueStats]:
+        stats: list[QueueStats] = self._call("queue_stats", switch)
+        return stats
+
+    def now(self) -> float:
+        """Return the emulated time in seconds."""
+        return float(self._call("now"))
+
+
+_connected: list[LabApi] = []
+
+
+def connect(channel: Channel, briefing: Briefing) -> None:
+    _connected[:] = [LabApi(channel, briefing)]
+
+
+def lab() -> LabApi:
+    """Return the lab that started this controller."""
+    if not _connected:
+        raise RuntimeError("this app runs only in a lab; list it under controller.apps")
+    return _connected[0]

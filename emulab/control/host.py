@@ -1,0 +1,151 @@
+"""The controller's process: runs os-ken with the scenario's apps, and says when they are done."""
+
+import functools
+import importlib.util
+import inspect
+import logging
+import os
+import queue
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection as Channel
+from pathlib import Path
+from typing import Any
+
+from os_ken import cfg
+from os_ken.base.app_manager import AppManager, OSKenApp
+from os_ken.controller import ofp_event
+from os_ken.controller.event import EventBase
+from os_ken.controller.handler import CONFIG_DISPATCHER, MAIN_DISPATCHER, set_ev_cls
+from os_ken.ofproto import ofproto_v1_3
+
+from emulab.control import api
+
+
+class _Errand(EventBase):
+    """Runs a function in an app's own thread, behind the events that it already has."""
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        super().__init__()
+        self.work = work
+
+
+class Supervisor(OSKenApp):
+    OFP_VERSIONS = (ofproto_v1_3.OFP_VERSION,)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.connected: queue.Queue[Any] = queue.Queue()
+        self.barriers: queue.Queue[tuple[int, int]] = queue.Queue()
+
+    @set_ev_cls(ofp_event.EventOFPStateChange, MAIN_DISPATCHER)
+    def on_connected(self, event: Any) -> None:
+        self.connected.put(event.datapath)
+
+    @set_ev_cls(ofp_event.EventOFPBarrierReply, MAIN_DISPATCHER)
+    def on_barrier(self, event: Any) -> None:
+        self.barriers.put((event.msg.datapath.id, event.msg.xid))
+
+    @set_ev_cls(ofp_event.EventOFPErrorMsg, [CONFIG_DISPATCHER, MAIN_DISPATCHER])
+    def on_error(self, event: Any) -> None:
+        message = event.msg
+        _quit(
+            f"{api.lab().fabric.switch_with(message.datapath.id)} refused an app's message: "
+            f"{ofproto_v1_3.ofp_error_code_to_str(message.type, message.code)}"
+        )
+
+    def settle(self, apps: list[Any], datapaths: list[Any]) -> None:
+        """Return when the apps have handled all their events and the switches all their rules."""
+        done: queue.Queue[None] = queue.Queue()
+        for app in apps:
+            self.send_event(app.name, _Errand(lambda: done.put(None)))
+        for _ in apps:
+            done.get()
+        awaited = set()
+        for datapath in datapaths:
+            barrier = datapath.ofproto_parser.OFPBarrierRequest(datapath)
+            awaited.add((datapath.id, datapath.set_xid(barrier)))
+            datapath.send_msg(barrier)
+        while awaited:
+            awaited.discard(self.barriers.get())
+
+
+def _quit(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+    os._exit(1)
+
+
+class _QuitOnException(logging.Handler):
+    """os-ken only logs what a handler raises. Going on would measure half of a policy."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name.startswith("os_ken.") and (record.exc_info or "uncaught" in str(record.msg)):
+            _quit(self.format(record))
+
+
+def _import_app(index: int, path: Path) -> str:
+    name = f"emulab_app_{index}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    classes = [c for _, c in inspect.getmembers(module, inspect.isclass) if c.__module__ == name]
+    if (count := sum(issubclass(c, OSKenApp) for c in classes)) != 1:
+        _quit(f"{path} must define one subclass of OSKenApp, not {count}")
+    return name
+
+
+def _wait_until_listening() -> None:
+    """A switch that finds no controller waits a second before it tries again."""
+    for _ in range(500):
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", api.OPENFLOW_PORT)) == 0:
+                return
+        time.sleep(0.01)
+    _quit("os-ken does not listen")
+
+
+def main() -> None:
+    calls, ticks = (Channel(int(descriptor)) for descriptor in sys.argv[1:3])
+    briefing: api.Briefing = ticks.recv()
+    api.connect(calls, briefing)
+    logging.basicConfig(level=logging.INFO, handlers=[_QuitOnException(), logging.StreamHandler()])
+    logging.getLogger("os_ken").setLevel(logging.ERROR)
+    cfg.CONF(
+        args=["--ofp-listen-host=127.0.0.1", f"--ofp-tcp-listen-port={api.OPENFLOW_PORT}"],
+        default_config_files=[],
+    )
+
+    files = briefing.scenario.controller.app_files()
+    manager = AppManager.get_instance()
+    names = [_import_app(index, path) for index, path in enumerate(files)]
+    manager.load_apps([*names, __name__, "os_ken.controller.ofp_handler"])
+    manager.instantiate_apps(**manager.create_contexts())
+    supervisor = manager.applications[Supervisor.__name__]
+    apps = [app for app in manager.applications.values() if type(app).__module__ in names]
+    for app in apps:
+        app.register_handler(_Errand, lambda errand: errand.work())
+    tickers = [app for app in apps if hasattr(app, "on_tick")]
+    for app in tickers:
+        if not getattr(app, "tick_seconds", 0) > 0:
+            _quit(f"{app.name} has on_tick, so it needs a tick_seconds above 0")
+
+    _wait_until_listening()
+    ticks.send([app.tick_seconds for app in tickers])
+    datapaths = [supervisor.connected.get() for _ in briefing.fabric.switches]
+    while True:  # until the lab ends, which ends this process
+        supervisor.settle(apps, datapaths)
+        ticks.send("settled")
+        now, due = ticks.recv()
+        for app in (tickers[index] for index in due):
+            supervisor.send_event(app.name, _Errand(functools.partial(app.on_tick, now)))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except Exception:
+        _quit(traceback.format_exc())  # os-ken's threads would keep the process alive

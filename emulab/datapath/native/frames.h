@@ -1,0 +1,85 @@
+/* Wire formats. Fields are in network order. */
+#pragma once
+#include "clock.h"
+
+#define NET16(x) ((uint16_t)__builtin_bswap16(x))
+#define NET32(x) ((uint32_t)__builtin_bswap32(x))
+
+#define ETHERTYPE_IPV4 0x0800
+#define ETHERTYPE_PFC 0x8808
+#define ETHERTYPE_KICK 0x88b5 /* "local experimental": restarts a qdisc, and is dropped */
+#define PROTOCOL_TCP 6
+#define PROTOCOL_UDP 17
+#define ROCE_PORT 4791
+#define ECN_MASK 3
+#define ECN_CAPABLE 2
+
+#define PSN_MASK 0xffffffu
+#define PSN_HALF 0x800000u
+#define ACK_REQUEST 0x80000000u
+#define SYNDROME_ACK 0x1f /* with no credit count */
+#define SYNDROME_NAK 0x60 /* a sequence error */
+#define BECN 0x40000000u
+
+enum opcode {
+  WRITE_FIRST = 0x06,
+  WRITE_MIDDLE = 0x07,
+  WRITE_LAST = 0x08,
+  WRITE_ONLY = 0x0a,
+  ACKNOWLEDGE = 0x11,
+  CNP = 0x81,
+};
+
+#define DATA_OVERHEAD 58 /* Ethernet, IP, UDP, BTH and ICRC */
+#define RETH_BYTES 16
+#define ACK_BYTES 62
+#define CNP_BYTES 74
+
+struct ethernet {
+  uint8_t dst[6], src[6];
+  uint16_t type;
+} __attribute__((packed));
+
+struct ipv4 {
+  uint8_t version, tos;
+  uint16_t length, id, fragment;
+  uint8_t ttl, protocol;
+  uint16_t checksum;
+  uint32_t src, dst;
+} __attribute__((packed));
+
+struct udp {
+  uint16_t src, dst, length, checksum;
+} __attribute__((packed));
+
+struct bth {
+  uint8_t opcode, flags;
+  uint16_t partition;
+  uint32_t qpn; /* with FECN and BECN in its top byte */
+  uint32_t psn; /* with ACK_REQUEST in its top byte */
+} __attribute__((packed));
+
+struct roce {
+  struct ethernet eth;
+  struct ipv4 ip;
+  struct udp udp;
+  struct bth bth;
+  uint32_t aeth; /* in an ACK: syndrome and message count */
+} __attribute__((packed));
+
+INLINE void set_ip_checksum(struct ipv4 *ip) {
+  const uint8_t *byte = (const uint8_t *)ip;
+  uint32_t sum = 0;
+  ip->checksum = 0;
+#pragma unroll
+  for (int i = 0; i < 20; i += 2)
+    sum += (uint32_t)byte[i] << 8 | byte[i + 1];
+  sum = (sum & 0xffff) + (sum >> 16);
+  ip->checksum = NET16(~(sum + (sum >> 16)));
+}
+
+INLINE void set_lengths(struct roce *frame, uint32_t frame_bytes) {
+  frame->ip.length = NET16(frame_bytes - sizeof frame->eth);
+  frame->udp.length = NET16(frame_bytes - sizeof frame->eth - sizeof frame->ip);
+  set_ip_checksum(&frame->ip);
+}

@@ -1,0 +1,124 @@
+/* The memory that the eBPF switch, the pump and Python share.
+ *
+ * Python reads this file with cffi, so it holds only plain declarations.
+ * Times are emulated picoseconds unless a name says wall. Sizes are bytes of a
+ * frame, without preamble, FCS and gap.
+ */
+#pragma once
+#include <stdint.h>
+
+#define QUEUES 8
+#define FIRST_IFINDEX 100000 /* port n has the interface index FIRST_IFINDEX + n */
+#define FIRST_QPN 256        /* InfiniBand reserves the lowest queue pair numbers */
+#define WIRE_OVERHEAD 24     /* preamble, FCS and gap */
+#define INGRESS_RESERVE 4096 /* an ingress port's own bytes, outside the shared pool */
+#define RESUME_GAP 3072      /* a paused port resumes this far below its threshold */
+#define UNITY 65536          /* 1.0 in the fixed-point fields */
+#define HTB_ROOT 0x10000     /* handle 1:, which as a priority bypasses shaping */
+#define HTB_LEAF 0x10010     /* queue q is class 1:1q, and its gate has handle 1q: */
+#define GATE_LIMIT 0x40000000 /* the kernel must never drop: the accounts would not know */
+
+/* One priority of one port: its egress queue, and its ingress account. */
+struct queue {
+  /* Set through the controller, or by the NIC's settings. */
+  uint32_t configured, strict, lossless, ecn;
+  int64_t kmin, kmax, pmax;
+
+  /* Egress. */
+  int64_t bytes;      /* what tc holds */
+  int64_t skew;       /* the depth by the wire clock, less `bytes` */
+  int64_t free_at;    /* its next frame cannot start sooner */
+  int64_t arrived_at; /* of its newest frame */
+  int64_t closed, closed_at, closed_for;
+  int64_t peak, recent_peak;
+  int64_t sent_packets, sent_bytes, marks, drops;
+
+  /* Ingress: bytes that came in here and still wait in the switch. */
+  int64_t held, in_headroom;
+  int64_t pausing, paused_at, pauses, headroom_drops;
+};
+
+struct port {
+  uint32_t peer, is_nic;
+  uint32_t node;        /* index of its switch */
+  uint32_t first;       /* its switch's first port */
+  uint32_t representor; /* interface index of its Open vSwitch port */
+  uint32_t random;      /* state of its marking draws */
+  uint32_t leader;      /* the queue that spent HTB's burst */
+  uint32_t unused;
+  int64_t ps_per_kib, delay;
+  int64_t headroom, pfc_alpha;
+  int64_t free_at;   /* the wire clock: when the last frame ends */
+  int64_t posted_at; /* when the frame that the pump is sending was due */
+  int64_t rule_drops;
+  struct queue queue[QUEUES];
+};
+
+struct buffer {
+  int64_t pool, used, lossy_alpha;
+};
+
+/* The receiving end of a queue pair. */
+struct responder {
+  uint32_t expected_psn, messages, nak_sent, last_ip_id;
+  int64_t cnp_gap, next_cnp_at;
+  int64_t bytes; /* payload, in order */
+};
+
+struct lab {
+  /* now = (wall - origin) / dilation + offset */
+  int64_t origin_wall_ns, dilation, offset;
+  int64_t seen;  /* the latest reading */
+  int64_t stall; /* a longer gap between readings means that the CPU was away */
+  int64_t burst; /* how far HTB may run ahead of the clock */
+  int64_t slack; /* how far anything may lag and still catch up */
+  int64_t held;  /* time that the clock stood still for stalls */
+
+  /* Time by which the lab fell behind. Overlapping losses count once. */
+  int64_t lost, lost_until;
+  int64_t lost_by[3];
+
+  int64_t queued; /* packets in tc */
+  int64_t moved;  /* link crossings */
+  int64_t sent, delivered, reordered, lost_events;
+  int64_t slow_sent, slow_returned, slow_sent_wall_ns;
+  int64_t late_pause_bytes;
+
+  uint32_t control_tos, unused;
+  uint8_t nic_queue[64]; /* by DSCP */
+};
+
+enum laggard { LAG_SENDER, LAG_PORT, LAG_GATE };
+
+struct flow_key {
+  uint32_t port; /* ingress */
+  uint32_t src, dst;
+  uint16_t src_port, dst_port; /* these four in network order */
+  uint8_t protocol, dscp;
+  uint16_t ip_id; /* 0 in the cache */
+};
+
+enum flow_action { FLOW_FORWARD, FLOW_DROP, FLOW_SLOW };
+
+struct flow_entry {
+  uint32_t action, port, queue;
+};
+
+enum event_kind {
+  /* From the switch. */
+  EVENT_PAUSE,  /* id: the port to stop; value: the queue */
+  EVENT_RESUME, /* likewise */
+  EVENT_ACK,    /* id: the queue pair; value: the PSN */
+  EVENT_NAK,
+  EVENT_CNP,
+  EVENT_DELIVERED, /* a message's last frame started on its last link */
+  /* From the pump. */
+  EVENT_SEND,
+  EVENT_TIMEOUT,
+  EVENT_GAVE_UP
+};
+
+struct event {
+  int64_t at;
+  uint32_t kind, id, value, unused;
+};

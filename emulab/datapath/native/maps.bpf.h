@@ -1,0 +1,75 @@
+/* The kernel's helpers and the maps of the eBPF switch. Python sizes the arrays at load time. */
+#pragma once
+#include <linux/bpf.h>
+#include <linux/pkt_cls.h>
+
+#include "frames.h"
+
+#define SECTION(name) __attribute__((section(name), used))
+#define HELPER(result, name, ...) \
+  static result (*const bpf_##name)(__VA_ARGS__) = (void *)BPF_FUNC_##name
+
+HELPER(void *, map_lookup_elem, void *map, const void *key);
+HELPER(long, map_update_elem, void *map, const void *key, const void *value, uint64_t flags);
+HELPER(long, map_delete_elem, void *map, const void *key);
+HELPER(uint64_t, ktime_get_ns, void);
+HELPER(long, redirect, uint32_t ifindex, uint64_t flags);
+HELPER(long, clone_redirect, struct __sk_buff *skb, uint32_t ifindex, uint64_t flags);
+HELPER(long, skb_pull_data, struct __sk_buff *skb, uint32_t length);
+HELPER(long, skb_change_tail, struct __sk_buff *skb, uint32_t length, uint64_t flags);
+HELPER(long, ringbuf_output, void *map, void *data, uint64_t size, uint64_t flags);
+
+/* libbpf reads a map's numbers from the types of these members. */
+#define MAP(name, map_type, key_type, value_type, entries, flags) \
+  struct {                                                        \
+    int (*type)[map_type];                                        \
+    int (*max_entries)[entries];                                  \
+    int (*map_flags)[flags];                                      \
+    int (*key_size)[sizeof(key_type)];                            \
+    int (*value_size)[sizeof(value_type)];                        \
+  } name SECTION(".maps")
+#define SHARED_ARRAY(name, value) MAP(name, BPF_MAP_TYPE_ARRAY, uint32_t, value, 1, BPF_F_MMAPABLE)
+
+/* What a packet loses on its way through Open vSwitch. */
+struct ticket {
+  int64_t at;
+  uint32_t port, queue;
+};
+
+SHARED_ARRAY(labs, struct lab);
+SHARED_ARRAY(ports, struct port);
+SHARED_ARRAY(buffers, struct buffer);
+SHARED_ARRAY(responders, struct responder);
+MAP(cache, BPF_MAP_TYPE_HASH, struct flow_key, struct flow_entry, 1, 0);
+MAP(tickets, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct ticket, 16384, 0);
+MAP(representors, BPF_MAP_TYPE_HASH, uint32_t, uint32_t, 1, 0);
+
+struct {
+  int (*type)[BPF_MAP_TYPE_RINGBUF];
+  int (*max_entries)[1 << 22];
+} events SECTION(".maps");
+
+INLINE void *element(void *map, uint32_t index) { return bpf_map_lookup_elem(map, &index); }
+
+INLINE struct queue *queue_of(struct port *port, uint32_t index) {
+  /* Keeps the compiler from dropping the mask, which the verifier needs. */
+  __asm__ volatile("" : "+r"(index));
+  return &port->queue[index & (QUEUES - 1)];
+}
+
+INLINE int64_t clock_now(struct lab *lab) {
+  int64_t dilated = clock_dilated(lab, bpf_ktime_get_ns());
+  int64_t reading = dilated + lab->offset;
+  int64_t now = clock_after_stall(lab, lab->seen, reading);
+  if (now != reading)
+    clock_hold(lab, dilated, reading, now);
+  lab->seen = now;
+  return now;
+}
+
+/* The pump looks at the ring on its own beat, so no wake-up is spent. */
+INLINE void emit(struct lab *lab, int64_t at, enum event_kind kind, uint32_t id, uint32_t value) {
+  struct event event = {at, kind, id, value, 0};
+  if (bpf_ringbuf_output(&events, &event, sizeof event, BPF_RB_NO_WAKEUP))
+    ADD(lab->lost_events, 1);
+}

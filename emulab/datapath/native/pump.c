@@ -1,0 +1,175 @@
+/* The pump's loop: reads the switch's events, keeps appointments, and sleeps or skips between. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <time.h>
+
+#include <linux/bpf.h>
+#include <linux/if_packet.h>
+
+#include "workings.h"
+
+/* A packet that Open vSwitch has not returned after this long was dropped by its rules. */
+#define SLOW_PATH_WALL_NS 100000000
+
+static int64_t wall_ns(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000000000ll + time.tv_nsec;
+}
+
+/* As in the switch, but the switch may interrupt this one. Its reading is then the newer. */
+static int64_t clock_now(struct lab *lab) {
+  int64_t seen = __atomic_load_n(&lab->seen, __ATOMIC_ACQUIRE);
+  int64_t dilated = clock_dilated(lab, wall_ns());
+  int64_t reading = dilated + __atomic_load_n(&lab->offset, __ATOMIC_ACQUIRE);
+  int64_t now = clock_after_stall(lab, seen, reading);
+  if (!__atomic_compare_exchange_n(&lab->seen, &seen, now, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+    return seen;
+  if (now != reading)
+    clock_hold(lab, dilated, reading, now);
+  return now;
+}
+
+void fail(struct pump *pump, int error) {
+  if (!pump->error)
+    pump->error = error;
+}
+
+void tell_python(struct pump *pump, struct event event) {
+  pump->outbox[pump->outbox_count++] = event;
+}
+
+void transmit(struct pump *pump, uint32_t port, uint16_t ethertype, const void *frame, size_t size) {
+  struct sockaddr_ll to = {
+      .sll_family = AF_PACKET, .sll_protocol = NET16(ethertype), .sll_ifindex = FIRST_IFINDEX + port};
+  int socket = pump->outlets[port].packet_socket;
+  if (sendto(socket, frame, size, MSG_DONTWAIT, (struct sockaddr *)&to, sizeof to) < 0)
+    fail(pump, errno);
+}
+
+static void take_event(struct pump *pump, struct event event, int64_t now) {
+  if (event.kind == EVENT_PAUSE || event.kind == EVENT_RESUME) {
+    gate_schedule(pump, event, now);
+  } else if (event.kind == EVENT_DELIVERED) {
+    tell_python(pump, event);
+  } else {
+    /* Links carry packets at once. The delay of both ways is applied here, in one lump. */
+    event.at += pump->senders[event.id].round_trip;
+    agenda_add(pump, event);
+  }
+}
+
+static void read_ring(struct pump *pump, int64_t now) {
+  uint64_t at = *pump->ring_consumer;
+  while (pump->outbox_count < OUTBOX && at < __atomic_load_n(pump->ring_producer, __ATOMIC_ACQUIRE)) {
+    uint8_t *record = pump->ring_data + at % pump->ring_bytes;
+    if (__atomic_load_n((uint32_t *)record, __ATOMIC_ACQUIRE) & BPF_RINGBUF_BUSY_BIT)
+      break;
+    struct event event;
+    memcpy(&event, record + BPF_RINGBUF_HDR_SZ, sizeof event);
+    at += BPF_RINGBUF_HDR_SZ + sizeof event;
+    __atomic_store_n(pump->ring_consumer, at, __ATOMIC_RELEASE);
+    take_event(pump, event, now);
+  }
+}
+
+static void keep_appointment(struct pump *pump, struct event event, int64_t now) {
+  switch (event.kind) {
+  case EVENT_SEND:
+    nic_serve(pump, event, now);
+    break;
+  case EVENT_PAUSE:
+  case EVENT_RESUME:
+    gate_move(pump, event, now);
+    break;
+  case EVENT_ACK:
+  case EVENT_NAK:
+    requester_answered(pump, event);
+    break;
+  case EVENT_TIMEOUT:
+    requester_check_timer(pump, event);
+    break;
+  case EVENT_CNP:
+    pump->senders[event.id].cnps++;
+    tell_python(pump, event);
+    break;
+  }
+}
+
+int pump_is_empty(const struct pump *pump) {
+  const struct lab *lab = pump->lab;
+  if (__atomic_load_n(&lab->queued, __ATOMIC_ACQUIRE))
+    return 0;
+  if (lab->slow_returned < lab->slow_sent && wall_ns() - lab->slow_sent_wall_ns < SLOW_PATH_WALL_NS)
+    return 0;
+  /* The last packet may have raised an event since the ring was read. */
+  return *pump->ring_consumer == __atomic_load_n(pump->ring_producer, __ATOMIC_ACQUIRE);
+}
+
+static void skip(struct pump *pump, int64_t now, int64_t until) {
+  ADD(pump->lab->offset, until - now);
+  __atomic_store_n(&pump->lab->seen, until, __ATOMIC_RELEASE);
+  pump->skipped += until - now;
+}
+
+int pump_run(struct pump *pump, int64_t until, int64_t budget_wall_ns) {
+  struct agenda *agenda = &pump->workings->agenda;
+  int64_t return_wall_ns = wall_ns() + budget_wall_ns;
+  pump->outbox_count = 0;
+  do {
+    int64_t now = clock_now(pump->lab);
+    read_ring(pump, now);
+    if (pump->error)
+      return PUMP_FAILED;
+    if (pump->outbox_count)
+      return PUMP_EVENTS;
+    int64_t next = min64(agenda_next(agenda), until);
+    if (next <= now && next == until)
+      return PUMP_DUE;
+    if (next <= now) {
+      keep_appointment(pump, agenda_take(agenda), now);
+    } else if (next - now > pump->lab->burst && pump->may_skip && pump_is_empty(pump)) {
+      /* Shorter gaps are waited out, because HTB regains its burst only in wall time. */
+      skip(pump, now, next);
+    } else {
+      nanosleep(&(struct timespec){.tv_nsec = pump->beat_wall_ns}, NULL);
+    }
+  } while (pump->outbox_count || wall_ns() < return_wall_ns);
+  return PUMP_PAUSED;
+}
+
+/* Set the clock to zero. Call it from the thread that will run the pump. */
+int pump_start(struct pump *pump) {
+  struct workings *workings = pump->workings = calloc(1, sizeof *workings);
+  if (!workings)
+    return PUMP_FAILED;
+  workings->requesters = calloc(pump->sender_count + 1, sizeof *workings->requesters);
+  workings->ports = calloc(pump->port_count, sizeof *workings->ports);
+  if (!workings->requesters || !workings->ports)
+    return PUMP_FAILED;
+  for (uint32_t port = 0; port < pump->port_count; port++) {
+    workings->ports[port].first_listed = NO_SENDER;
+    workings->ports[port].wake_at = NEVER;
+  }
+  prctl(PR_SET_TIMERSLACK, 1000);
+  pump->lab->origin_wall_ns = wall_ns();
+  pump->lab->offset = pump->lab->seen = pump->lab->held = 0;
+  return 0;
+}
+
+void pump_free(struct pump *pump) {
+  struct workings *workings = pump->workings;
+  if (!workings)
+    return;
+  for (uint32_t id = 0; workings->requesters && id < pump->sender_count; id++)
+    free(workings->requesters[id].messages);
+  free(workings->requesters);
+  free(workings->ports);
+  free(workings->agenda.items);
+  free(workings);
+  pump->workings = NULL;
+}

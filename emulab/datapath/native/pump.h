@@ -1,0 +1,62 @@
+/* The packet pump, as Python sees it. Read with cffi, like layout.h. */
+#pragma once
+#include "layout.h"
+
+#define NEVER 0x7fffffffffffffff
+#define HEADER_BYTES 42 /* Ethernet, IP and UDP */
+#define OUTBOX 256
+
+/* The sending end of a queue pair. */
+struct sender {
+  /* Set by Python. After changing ps_per_kib, call pump_repace. */
+  uint32_t nic, queue, payload, ack_every, retry_limit;
+  uint8_t header[HEADER_BYTES];
+  int64_t timeout, round_trip, ps_per_kib;
+
+  /* Counted by the pump. Sequence numbers do not wrap here. */
+  int64_t posted, next, acked, highest;
+  int64_t packets, retransmitted, naks, timeouts, cnps;
+};
+
+/* How the pump reaches one port. */
+struct outlet {
+  int32_t packet_socket, netlink_socket; /* both in the port's namespace */
+  uint32_t largest_frame;
+  uint32_t weight[QUEUES]; /* of a NIC's classes */
+};
+
+enum pump_result { PUMP_FAILED = -1, PUMP_EVENTS, PUMP_DUE, PUMP_PAUSED };
+
+struct pump {
+  struct lab *lab;
+  struct port *ports;
+  struct outlet *outlets;
+  struct sender *senders;
+  uint32_t port_count, sender_count;
+
+  /* The switch's event ring, as the kernel maps it. */
+  uint64_t *ring_consumer, *ring_producer;
+  uint8_t *ring_data;
+  uint64_t ring_bytes;
+
+  int64_t beat_wall_ns;
+  int32_t may_skip; /* whether the clock may jump while the fabric is empty */
+  int32_t error;    /* errno of the first failure */
+  int64_t skipped;
+
+  uint32_t outbox_count;
+  struct event outbox[OUTBOX];
+  struct workings *workings;
+};
+
+int pump_start(struct pump *pump);
+void pump_free(struct pump *pump);
+int pump_is_empty(const struct pump *pump);
+void pump_post(struct pump *pump, uint32_t sender, int64_t bytes, int64_t at);
+void pump_repace(struct pump *pump, uint32_t sender, int64_t at);
+
+/* Work in order of emulated time, and return
+ *   PUMP_EVENTS when the outbox holds something for Python,
+ *   PUMP_DUE    when the clock has reached `until`,
+ *   PUMP_PAUSED after `wall_ns` of wall time. */
+int pump_run(struct pump *pump, int64_t until, int64_t wall_ns);

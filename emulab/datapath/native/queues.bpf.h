@@ -1,0 +1,185 @@
+/* Queues, the shared buffer, ECN and PFC.
+ *
+ * tc holds the packets and decides their order. Its timing is coarse: it sends a burst ahead of
+ * the rate, and its timers fire late. So each port also keeps a wire clock, which lays the frames
+ * end to end in the order in which tc releases them. Times and depths are read from that clock,
+ * and the amount by which tc falls behind it is time lost.
+ */
+#pragma once
+#include "maps.bpf.h"
+
+/* tc_index survives a veth. It carries the queue, and the ingress port within its switch. */
+#define QUEUE_BITS 3
+
+INLINE int64_t bytes_in(const struct port *port, int64_t time) {
+  uint64_t bytes = (uint64_t)(max64(time, -time) << 10) / (uint64_t)port->ps_per_kib;
+  return time < 0 ? -(int64_t)bytes : (int64_t)bytes;
+}
+
+/* The bytes that a frame arriving at `at` finds ahead of it. */
+INLINE int64_t depth_on_arrival(struct lab *lab, struct port *port, uint32_t index, int64_t at) {
+  struct queue *queue = queue_of(port, index);
+  int64_t ahead = 0;
+  if (port->leader == index && !queue->closed)
+    ahead = max64(max64(port->free_at, queue->free_at) - at, -lab->slack);
+  queue->skew = max64(bytes_in(port, ahead), -queue->bytes);
+  return queue->bytes + queue->skew;
+}
+
+INLINE void enqueue(struct __sk_buff *skb, struct lab *lab, struct port *port, uint32_t index,
+                    uint32_t ingress, int64_t at) {
+  struct queue *queue = queue_of(port, index);
+  if (!queue->bytes)
+    queue->free_at = max64(queue->free_at, at);
+  queue->arrived_at = at;
+  ADD(queue->bytes, skb->len);
+  ADD(lab->queued, 1);
+  skb->priority = HTB_LEAF + index;
+  skb->tc_index = ingress << QUEUE_BITS | index;
+}
+
+/* Return when the frame that tc has just released starts on the wire. */
+INLINE int64_t dequeue(struct lab *lab, struct port *port, uint32_t index, int64_t bytes,
+                       int64_t now) {
+  struct queue *queue = queue_of(port, index), *leader = queue_of(port, port->leader);
+  ADD(queue->bytes, -bytes);
+  int64_t ready = queue->bytes ? queue->free_at : max64(queue->free_at, queue->arrived_at);
+  /* Only the queue that had the burst pays for it. The others go when tc lets them. */
+  int64_t start = max64(ready, min64(port->free_at, now));
+  int is_reply = bytes <= CNP_BYTES;
+  if (!queue->strict && !is_reply && !leader->bytes && leader->free_at <= start)
+    port->leader = index;
+  if (port->leader == index)
+    start = max64(ready, port->free_at);
+  start = catch_up(lab, start, now, LAG_PORT);
+
+  int64_t duration = wire_time(bytes, port->ps_per_kib);
+  queue->free_at = start + duration;
+  /* An ACK may be stamped well ahead of the data around it, and must not leave a hole. */
+  if (!is_reply)
+    port->free_at = max64(port->free_at, port->leader == index ? start : min64(start, now));
+  port->free_at += duration;
+  queue->sent_packets++;
+  queue->sent_bytes += bytes;
+  ADD(lab->queued, -1);
+  lab->moved++;
+  return start;
+}
+
+INLINE int64_t share_of_free(const struct buffer *buffer, int64_t alpha) {
+  return (uint64_t)(max64(buffer->pool - buffer->used, 0) * alpha) / UNITY;
+}
+
+INLINE int64_t shared_part(int64_t held) { return max64(held - INGRESS_RESERVE, 0); }
+
+INLINE void hold(struct buffer *buffer, struct queue *account, int64_t bytes) {
+  ADD(buffer->used, shared_part(account->held + bytes) - shared_part(account->held));
+  ADD(account->held, bytes);
+}
+
+/* Whether hardware would have stopped this frame, so that only the lab's lateness let it in. */
+INLINE int gate_was_late(struct port *in, uint32_t index, int64_t at) {
+  struct port *upstream = element(&ports, in->peer);
+  if (!upstream)
+    return 0;
+  struct queue *paused = queue_of(upstream, index);
+  int came_from_it = paused->free_at > at;
+  return paused->lossless && came_from_it && at > queue_of(in, index)->paused_at + 2 * in->delay;
+}
+
+/* Charge a frame of a lossless class to its ingress port. Return whether it has room. */
+INLINE int admit_lossless(struct lab *lab, struct buffer *buffer, struct port *in, uint32_t index,
+                          int64_t bytes, int64_t at) {
+  struct queue *account = queue_of(in, index);
+  if (shared_part(account->held + bytes) <= share_of_free(buffer, in->pfc_alpha)) {
+    hold(buffer, account, bytes);
+    return 1;
+  }
+  if (!account->pausing) {
+    account->pausing = 1;
+    account->paused_at = at;
+    account->pauses++;
+    emit(lab, at, EVENT_PAUSE, in->peer, index);
+  }
+  if (account->in_headroom + bytes > in->headroom) {
+    if (!gate_was_late(in, index, at)) {
+      account->headroom_drops++;
+      return 0;
+    }
+    int64_t excess = account->in_headroom + bytes - in->headroom;
+    lab->late_pause_bytes = max64(lab->late_pause_bytes, excess);
+  }
+  ADD(account->in_headroom, bytes);
+  return 1;
+}
+
+/* Queue a frame on port `out_id` of the switch that it entered by `in_id`, or drop it. */
+INLINE int forward(struct __sk_buff *skb, struct lab *lab, uint32_t in_id, uint32_t out_id,
+                   uint32_t index, int64_t at) {
+  struct port *in = element(&ports, in_id), *out = element(&ports, out_id);
+  if (!in || !out)
+    return TC_ACT_SHOT;
+  struct buffer *buffer = element(&buffers, out->node);
+  if (!buffer)
+    return TC_ACT_SHOT;
+  if (!queue_of(out, index)->configured)
+    index = 0;
+  struct queue *queue = queue_of(out, index);
+  int64_t bytes = skb->len, ahead = depth_on_arrival(lab, out, index, at);
+  if (queue_of(in, index)->lossless) {
+    if (!admit_lossless(lab, buffer, in, index, bytes, at))
+      return TC_ACT_SHOT;
+  } else if (ahead && ahead + bytes > share_of_free(buffer, buffer->lossy_alpha)) {
+    queue->drops++;
+    return TC_ACT_SHOT;
+  } else {
+    hold(buffer, queue_of(in, index), bytes);
+  }
+  queue->peak = max64(queue->peak, ahead + bytes);
+  queue->recent_peak = max64(queue->recent_peak, ahead + bytes);
+  enqueue(skb, lab, out, index, in_id - in->first, at);
+  return bpf_redirect(FIRST_IFINDEX + out_id, 0);
+}
+
+/* Give back the buffer of a frame that has left by port `out`. */
+INLINE void release(struct __sk_buff *skb, struct lab *lab, struct port *out, uint32_t index,
+                    int64_t at) {
+  struct port *in = element(&ports, out->first + (skb->tc_index >> QUEUE_BITS));
+  struct buffer *buffer = element(&buffers, out->node);
+  if (!in || !buffer)
+    return;
+  struct queue *account = queue_of(in, index);
+  int64_t bytes = skb->len, from_headroom = min64(bytes, account->in_headroom);
+  ADD(account->in_headroom, -from_headroom);
+  hold(buffer, account, from_headroom - bytes);
+  if (!account->pausing || account->in_headroom)
+    return;
+  int64_t shared = shared_part(account->held);
+  if (!shared || shared + RESUME_GAP <= share_of_free(buffer, in->pfc_alpha)) {
+    account->pausing = 0;
+    emit(lab, at, EVENT_RESUME, in->peer, index);
+  }
+}
+
+INLINE uint32_t draw(struct port *port) {
+  uint32_t x = port->random; /* xorshift32 */
+  x ^= x << 13;
+  x ^= x >> 17;
+  x ^= x << 5;
+  port->random = x;
+  return x >> 16;
+}
+
+INLINE void mark(struct port *port, uint32_t index, struct ipv4 *ip) {
+  struct queue *queue = queue_of(port, index);
+  int64_t depth = queue->bytes + queue->skew;
+  uint8_t ecn = ip->tos & ECN_MASK;
+  if (!queue->ecn || depth <= queue->kmin || !ecn || ecn == ECN_MASK)
+    return;
+  if (depth <= queue->kmax &&
+      draw(port) * (queue->kmax - queue->kmin) >= queue->pmax * (depth - queue->kmin))
+    return;
+  ip->tos |= ECN_MASK;
+  set_ip_checksum(ip);
+  queue->marks++;
+}

@@ -1,0 +1,75 @@
+/* The pump's private state, shared by its source files. */
+#pragma once
+#include <stddef.h>
+
+#include "frames.h"
+#include "pump.h"
+
+#define LARGEST_FRAME 65536
+
+/* A binary heap of what is to happen. Equal times keep their order. */
+struct agenda {
+  struct appointment {
+    struct event event;
+    uint64_t order;
+  } *items;
+  size_t count, capacity;
+  uint64_t added;
+};
+
+struct message {
+  int64_t first, packets, bytes;
+};
+
+struct requester {
+  struct message *messages; /* those from `oldest` on are not yet acknowledged */
+  size_t oldest, current, count, capacity;
+  int64_t ready_at, last_at, last_bytes;
+  int64_t awaited;  /* the ACK that the timer waits for */
+  int64_t deadline; /* or 0 */
+  int timer_pending, listed, gave_up;
+  uint32_t retries;
+  uint16_t ip_id;
+  uint32_t next_listed;
+};
+
+#define NO_SENDER 0xffffffffu
+
+struct port_workings {
+  int64_t gate_at[QUEUES]; /* of the latest pause or resume, which keeps them in order */
+  /* For a NIC. */
+  uint32_t first_listed; /* senders that may have data, the least recently served first */
+  int64_t free_at, wake_at;
+  double round, tag[QUEUES]; /* start-time fair queueing among the classes */
+};
+
+struct workings {
+  struct agenda agenda;
+  struct requester *requesters;
+  struct port_workings *ports;
+  uint8_t frame[LARGEST_FRAME];
+};
+
+/* pump.c */
+void fail(struct pump *pump, int error);
+void tell_python(struct pump *pump, struct event event);
+void transmit(struct pump *pump, uint32_t port, uint16_t ethertype, const void *frame, size_t size);
+
+/* agenda.c */
+void agenda_add(struct pump *pump, struct event event);
+int64_t agenda_next(const struct agenda *agenda);
+struct event agenda_take(struct agenda *agenda);
+
+/* gate.c */
+void gate_schedule(struct pump *pump, struct event event, int64_t now);
+void gate_move(struct pump *pump, struct event event, int64_t now);
+
+/* nic.c */
+void nic_offer(struct pump *pump, uint32_t sender, int64_t at);
+void nic_wake(struct pump *pump, uint32_t nic, int64_t at);
+void nic_serve(struct pump *pump, struct event event, int64_t now);
+
+/* requester.c */
+int64_t requester_send(struct pump *pump, uint32_t sender, int64_t at);
+void requester_answered(struct pump *pump, struct event event);
+void requester_check_timer(struct pump *pump, struct event event);

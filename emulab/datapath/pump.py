@@ -1,0 +1,104 @@
+"""The packet pump: sends RoCEv2 frames on time, and works the PFC gates."""
+
+import mmap
+import os
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+from emulab.datapath.bindings import PS, c, ffi
+from emulab.datapath.switch import BpfSwitch
+from emulab.errors import LabError
+
+_SO_SNDBUFFORCE = 32
+_SHORTEST_BEAT_WALL, _LONGEST_BEAT_WALL = 50e-6, 500e-6
+_BEATS_IN_A_BURST = 8
+_BEATS_IN_A_STALL = 4
+_BURSTS_OF_SLACK = 2  # one for a stall, and one for the lateness before it
+
+
+def slack_seconds(burst_seconds: float) -> float:
+    """Return how late a frame may be and still be sent with the time at which it was due."""
+    return _BURSTS_OF_SLACK * burst_seconds
+
+
+class Sockets:
+    """The pump's way into the network namespace that is current when this is made."""
+
+    def __init__(self) -> None:
+        self.packet = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
+        # A frame stays charged to its socket for as long as any switch holds it.
+        self.packet.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, 2**30 - 1)
+        # PFC frames pass the queues by. A NIC's egress program gives the others their priority.
+        self.packet.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, c.HTB_ROOT)
+        self.netlink = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+
+
+class Pump:
+    def __init__(self, switch: BpfSwitch, connections: int) -> None:
+        self._lab = switch.lab
+        self.senders = ffi.new("struct sender[]", connections)
+        self.outlets = ffi.new("struct outlet[]", len(switch.ports))
+        consumer, producer, ring_bytes = switch.event_ring()
+        self._ring = ffi.from_buffer("uint64_t[]", consumer), ffi.from_buffer("uint64_t[]", producer)
+        self._sockets: set[Sockets] = set()
+        fields = {
+            "lab": ffi.addressof(switch.lab),
+            "ports": switch.ports,
+            "outlets": self.outlets,
+            "senders": self.senders,
+            "port_count": len(switch.ports),
+            "sender_count": connections,
+            "ring_consumer": self._ring[0],
+            "ring_producer": self._ring[1],
+            "ring_data": ffi.cast("uint8_t *", self._ring[1]) + mmap.PAGESIZE,
+            "ring_bytes": ring_bytes,
+            "may_skip": True,
+        }
+        self._pump = ffi.gc(ffi.new("struct pump *", fields), c.pump_free)
+
+    def attach(self, port: int, sockets: Sockets, largest_frame: int) -> None:
+        self._sockets.add(sockets)
+        outlet = self.outlets[port]
+        outlet.packet_socket = sockets.packet.fileno()
+        outlet.netlink_socket = sockets.netlink.fileno()
+        outlet.largest_frame = largest_frame
+
+    def start(self, dilation: int, burst_seconds: float, shortest_delay: float) -> None:
+        """Set the clock to zero. The pump wakes often enough to see a pause before it is due."""
+        beat_wall = min(burst_seconds / _BEATS_IN_A_BURST, shortest_delay) * dilation
+        beat_wall = min(max(beat_wall, _SHORTEST_BEAT_WALL), _LONGEST_BEAT_WALL)
+        self._pump.beat_wall_ns = round(beat_wall * 1e9)
+        self._lab.dilation = dilation
+        self._lab.burst = round(burst_seconds * PS)
+        self._lab.slack = round(slack_seconds(burst_seconds) * PS)
+        self._lab.stall = round(max(burst_seconds, _BEATS_IN_A_STALL * beat_wall / dilation) * PS)
+        if c.pump_start(self._pump):
+            raise LabError("the pump is out of memory")
+
+    def allow_skipping(self, allowed: bool) -> None:
+        self._pump.may_skip = allowed
+
+    @property
+    def skipped_seconds(self) -> float:
+        return float(self._pump.skipped / PS)
+
+    def is_empty(self) -> bool:
+        return bool(c.pump_is_empty(self._pump))
+
+    def post(self, connection: int, size: int, at: float) -> None:
+        c.pump_post(self._pump, connection, size, round(at * PS))
+
+    def repace(self, connection: int, at: float) -> None:
+        c.pump_repace(self._pump, connection, round(at * PS))
+
+    def run(self, until: float, wall_seconds: float) -> int:
+        """Return one of the PUMP_ results."""
+        result: int = c.pump_run(self._pump, round(until * PS), int(wall_seconds * 1e9))
+        if result == c.PUMP_FAILED:
+            raise LabError(f"the pump failed: {os.strerror(self._pump.error)}")
+        return result
+
+    def events(self) -> Iterator[Any]:
+        """Yield what the latest `run` has for Python."""
+        return iter(self._pump.outbox[0 : self._pump.outbox_count])

@@ -1,0 +1,142 @@
+"""Loads the eBPF switch, and gives access to its memory and its flow cache."""
+
+import mmap
+import os
+import random
+import socket
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emulab.datapath.bindings import PS, SWITCH_OBJECT, c, ffi, libbpf, ps_per_kib
+from emulab.errors import LabError
+from emulab.topology.fabric import Fabric, Port
+from emulab.transport.addressing import PROTOCOL_UDP, Stream
+from emulab.wire import ROCE_PORT
+
+PROGRAMS = ("port_ingress", "nic_egress", "representor_ingress")
+_CACHE_ENTRIES_PER_CONNECTION = 32  # both directions, every hop, and paths given up after changes
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What a switch does with a stream. With neither `port` nor `slow`, it drops it."""
+
+    port: Port | None = None
+    queue: int = 0
+    slow: bool = False  # each packet goes through Open vSwitch
+
+
+def _checked(status: int, doing: str) -> None:
+    if status:
+        raise LabError(f"cannot {doing}: {os.strerror(ffi.errno or -status)}")
+
+
+def _packed(address: str | None) -> int:
+    return int.from_bytes(socket.inet_aton(address or ""), sys.byteorder)
+
+
+class BpfSwitch:
+    """One program serves every switch and NIC of a lab."""
+
+    def __init__(self, fabric: Fabric, connections: int, seed: int, pin_folder: Path) -> None:
+        self._bpf = libbpf()
+        self._object = self._bpf.bpf_object__open_file(os.fsencode(SWITCH_OBJECT), ffi.NULL)
+        _checked(self._bpf.libbpf_get_error(self._object), "open the eBPF switch")
+        entries = {
+            "ports": len(fabric.ports),
+            "representors": len(fabric.ports),
+            "buffers": len(fabric.switches),
+            "responders": connections + 1,
+            "cache": (connections + 1) * _CACHE_ENTRIES_PER_CONNECTION,
+        }
+        for name, count in entries.items():
+            _checked(self._bpf.bpf_map__set_max_entries(self._map(name), count), f"size {name}")
+        _checked(self._bpf.bpf_object__load(self._object), "load the eBPF switch")
+        self.pins = {name: pin_folder / name for name in PROGRAMS}
+        for name, path in self.pins.items():
+            program = self._bpf.bpf_object__find_program_by_name(self._object, name.encode())
+            _checked(self._bpf.bpf_program__pin(program, os.fsencode(path)), f"pin {name}")
+
+        self._labs = self._array("labs", "struct lab")  # an item does not keep its memory mapped
+        self.lab = self._labs[0]
+        self.ports = self._array("ports", "struct port")
+        self.buffers = self._array("buffers", "struct buffer")
+        self.responders = self._array("responders", "struct responder")
+        self.lab.dilation = 1
+        self._wire_up(fabric, random.Random(seed))
+
+    def _map(self, name: str) -> Any:
+        return self._bpf.bpf_object__find_map_by_name(self._object, name.encode())
+
+    def _array(self, name: str, struct: str) -> Any:
+        size = ffi.sizeof(struct) * self._bpf.bpf_map__max_entries(self._map(name))
+        memory = mmap.mmap(self._bpf.bpf_map__fd(self._map(name)), size)
+        return ffi.from_buffer(f"{struct}[]", memory)
+
+    def _wire_up(self, fabric: Fabric, draws: random.Random) -> None:
+        for port in fabric.ports:
+            shared = self.ports[port.id]
+            shared.peer = port.peer
+            shared.is_nic = port.is_nic
+            shared.node = 0 if port.is_nic else fabric.datapath_id(port.node) - 1
+            shared.first = fabric.ports_of[port.node][0].id
+            shared.random = draws.randrange(1, 2**32)
+            shared.ps_per_kib = ps_per_kib(port.rate)
+            shared.delay = round(port.delay * PS)
+
+    def _update(self, name: str, key: Any, value: Any) -> None:
+        descriptor = self._bpf.bpf_map__fd(self._map(name))
+        _checked(self._bpf.bpf_map_update_elem(descriptor, key, value, 0), f"add to the {name} map")
+
+    def set_representor(self, port: Port, ifindex: int) -> None:
+        self.ports[port.id].representor = ifindex
+        self._update("representors", ffi.new("uint32_t *", ifindex), ffi.new("uint32_t *", port.id))
+
+    def cache(self, ingress: Port, stream: Stream, decision: Decision) -> None:
+        """Add or replace an entry in one step, so that no packet misses and overtakes."""
+        key = {
+            "port": ingress.id,
+            "src": _packed(stream.src.ip),
+            "dst": _packed(stream.dst.ip),
+            "src_port": socket.htons(stream.udp_port),
+            "dst_port": socket.htons(ROCE_PORT),
+            "protocol": PROTOCOL_UDP,
+            "dscp": stream.dscp,
+        }
+        action = c.FLOW_SLOW if decision.slow else c.FLOW_FORWARD if decision.port else c.FLOW_DROP
+        entry = [action, decision.port.id if decision.port else 0, decision.queue]
+        self._update("cache", ffi.new("struct flow_key *", key), ffi.new("struct flow_entry *", entry))
+
+    def event_ring(self) -> tuple[mmap.mmap, mmap.mmap, int]:
+        """Return the consumer's page, the producer's page with the data after it, and the size."""
+        ring = self._map("events")
+        descriptor, size = self._bpf.bpf_map__fd(ring), self._bpf.bpf_map__max_entries(ring)
+        page = mmap.PAGESIZE
+        # The kernel maps the data twice in a row, so a record never wraps.
+        producer = mmap.mmap(descriptor, page + 2 * size, prot=mmap.PROT_READ, offset=page)
+        return mmap.mmap(descriptor, page), producer, size
+
+    def queue_field(self, name: str) -> NDArray[np.int64]:
+        """Return a live view of one 64-bit field, by port and queue."""
+        return np.ndarray(
+            (len(self.ports), c.QUEUES),
+            np.int64,
+            ffi.buffer(self.ports),
+            ffi.offsetof("struct port", "queue", 0, name),
+            (ffi.sizeof("struct port"), ffi.sizeof("struct queue")),
+        )
+
+    def received_bytes(self) -> NDArray[np.int64]:
+        """Return a live view of the payload that each connection has delivered in order."""
+        return np.ndarray(
+            len(self.responders) - 1,
+            np.int64,
+            ffi.buffer(self.responders),
+            ffi.offsetof("struct responder", "bytes"),
+            (ffi.sizeof("struct responder"),),
+        )

@@ -1,0 +1,1 @@
+"""A live lab: namespaces, Mininet, Open vSwitch, the controller and the flow cache."""

@@ -1,0 +1,77 @@
+"""Fills the eBPF switch's flow cache with Open vSwitch's decisions, and keeps it current."""
+
+import dataclasses
+import re
+
+from emulab.datapath.bindings import c
+from emulab.datapath.switch import BpfSwitch, Decision
+from emulab.errors import LabError
+from emulab.lab import trace
+from emulab.lab.network import bridge_name, representor_name
+from emulab.lab.ovs import OpenVSwitch
+from emulab.plan.plan import Plan
+from emulab.topology.fabric import Port
+from emulab.topology.paths import Path
+from emulab.transport.addressing import Stream, streams
+
+Arrival = tuple[Port, Stream]
+
+
+class FlowCache:
+    def __init__(self, plan: Plan, ovs: OpenVSwitch, switch: BpfSwitch) -> None:
+        self._fabric, self._ovs, self._switch = plan.fabric, ovs, switch
+        self._bypassed = plan.scenario.datapath == "ovs"
+        self._streams = [streams(plan.scenario, plan.fabric, each) for each in plan.connections]
+        self._entries: dict[Arrival, Decision] = {}
+        self._revision: list[str] = []
+        numbers = dict(re.findall(r"^\s+(rep\d+) \d+/(\d+):", ovs.ask("dpif/show"), re.MULTILINE))
+        self._outputs = {
+            spelling: port
+            for port in plan.fabric.ports
+            if (name := representor_name(port)) in numbers
+            for spelling in (name, numbers[name])
+        }
+        # For each connection, the way of its data and of its ACKs. None if there is none.
+        self.paths: list[tuple[Path | None, Path | None]] = []
+
+    def refresh(self) -> bool:
+        """Trace every stream again if rules or ports have changed. Return whether they had."""
+        counters = ("rev_flow_table", "rev_port_toggled")
+        revision = [self._ovs.ask("coverage/read-counter", name) for name in counters]
+        if revision == self._revision:
+            return False
+        self._revision = revision
+        fresh: dict[Arrival, Decision] = {}
+        paths = [
+            (self._follow((data.src,), data, fresh), self._follow((acks.src,), acks, fresh))
+            for data, acks in self._streams
+        ]
+        for ingress, stream in self._entries:  # packets may still be on a path that was given up
+            self._follow((self._fabric.peer(ingress),), stream, fresh)
+        for arrival, decision in fresh.items():
+            if self._entries.get(arrival) != decision:
+                self._switch.cache(*arrival, decision)
+        self._entries, self.paths = fresh, paths
+        return True
+
+    def _follow(self, path: Path, stream: Stream, found: dict[Arrival, Decision]) -> Path | None:
+        """Trace a stream onward from the end of `path`, and return its whole way to the receiver."""
+        ingress = self._fabric.peer(path[-1])
+        if ingress.is_nic or (ingress, stream) in found:
+            return path if ingress == stream.dst else None
+        bridge = bridge_name(self._fabric, ingress.node)
+        actions = trace.parse_actions(
+            self._ovs.ask("ofproto/trace", bridge, trace.describe(ingress, stream))
+        )
+        if actions.queue >= c.QUEUES:
+            raise LabError(f"a rule on {ingress.node} picks queue {actions.queue}; use 0 to 7")
+        outputs = [self._outputs[name] for name in actions.outputs if name in self._outputs]
+        found[ingress, stream] = Decision()  # so that a loop in the rules ends here
+        onward = stream if actions.dscp is None else dataclasses.replace(stream, dscp=actions.dscp)
+        ways = [self._follow((*path, port), onward, found) for port in outputs]
+        # Moved behind its next hops: they must be in the cache before a packet can reach them.
+        del found[ingress, stream]
+        found[ingress, stream] = Decision(
+            outputs[0] if outputs else None, actions.queue, self._bypassed or not actions.plain
+        )
+        return next((way for way in ways if way), None)

@@ -1,0 +1,72 @@
+"""Starts the controller's process, and answers its calls."""
+
+import subprocess
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Pipe, wait
+from typing import Any
+
+from emulab.control.api import Briefing
+from emulab.errors import LabError
+from emulab.lab import sandbox
+from emulab.plan.plan import Plan
+
+_ANSWER_WALL_SECONDS = 120
+
+
+class Controller:
+    def __init__(self, plan: Plan) -> None:
+        self._briefing = Briefing(plan.scenario, plan.fabric, plan.connections)
+        (self._calls, their_calls), (self._ticks, their_ticks) = Pipe(), Pipe()
+        theirs = [their_calls.fileno(), their_ticks.fileno()]
+        self._process = subprocess.Popen(
+            sandbox.python("emulab.control.host", *map(str, theirs)),
+            stdin=subprocess.DEVNULL,
+            pass_fds=theirs,
+        )
+        their_calls.close()
+        their_ticks.close()
+        self.methods: dict[str, Callable[..., object]] = {}
+        self.tick_periods: list[float] = []
+
+    def brief(self) -> None:
+        """Let it load its apps, and return once it listens for switches."""
+        try:
+            self._ticks.send(self._briefing)
+        except OSError:
+            raise self._ended() from None
+        self.tick_periods = self.await_answer()
+
+    def tick(self, now: float, due: list[int]) -> None:
+        """Wake the apps at these places of `tick_periods`. It answers when they are done."""
+        try:
+            self._ticks.send((now, due))
+        except OSError:
+            raise self._ended() from None
+
+    def await_answer(self) -> Any:
+        deadline = time.monotonic() + _ANSWER_WALL_SECONDS
+        while time.monotonic() < deadline:
+            if (answer := self.serve(1.0)) is not None:
+                return answer
+        raise LabError(f"the controller was not ready within {_ANSWER_WALL_SECONDS} s")
+
+    def serve(self, wall_seconds: float) -> Any:
+        """Wait for one message. Carry out a call, or return an answer."""
+        ready = wait([self._calls, self._ticks], wall_seconds)
+        try:
+            if self._calls in ready:
+                method, arguments = self._calls.recv()
+                try:
+                    result = self.methods[method](*arguments)
+                except ValueError as refusal:
+                    result = refusal
+                self._calls.send(result)
+            elif ready:
+                return self._ticks.recv()
+        except (EOFError, ConnectionError):
+            raise self._ended() from None
+        return None
+
+    def _ended(self) -> LabError:
+        return LabError(f"the controller ended with status {self._process.wait()}")

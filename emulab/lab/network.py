@@ -1,0 +1,192 @@
+"""The fabric as a Mininet network.
+
+Mininet's hosts, switches and links are kept. Its shell commands, whose status nobody reads, are
+replaced with netlink requests and checked batches.
+"""
+
+import socket
+from collections.abc import Sequence
+from typing import Any
+
+import setuptools  # noqa: F401  # supplies the distutils that Mininet imports
+
+# isort: split
+from mininet.link import Intf, Link
+from mininet.net import Mininet
+from mininet.node import Host, OVSSwitch
+from mininet.topo import Topo
+from pyroute2 import IPRoute
+from pyroute2.netlink.exceptions import NetlinkError
+
+from emulab.control.api import OPENFLOW_PORT
+from emulab.datapath.bindings import c
+from emulab.errors import LabError
+from emulab.lab.sandbox import SYSFS
+from emulab.lab.system import batch, inside, run, silence_ipv6
+from emulab.topology.fabric import PREFIX_LENGTH, Fabric, Port
+
+_LONGEST_NAME = 15  # of an interface
+_REPRESENTOR_QUEUE = 10_000  # packets that may wait for Open vSwitch
+
+
+def bridge_name(fabric: Fabric, switch: str) -> str:
+    """Return the switch's own name, unless its ports' names would then be too long."""
+    longest = f"{switch}-eth{len(fabric.ports_of[switch])}"
+    return switch if len(longest) <= _LONGEST_NAME else f"s{fabric.datapath_id(switch)}"
+
+
+def device_name(fabric: Fabric, port: Port) -> str:
+    return f"{port.node if port.is_nic else bridge_name(fabric, port.node)}-eth{port.number}"
+
+
+def representor_name(port: Port) -> str:
+    """Open vSwitch sees a port through this internal port, and never touches the veth."""
+    return f"rep{port.id}"
+
+
+class FabricTopo(Topo):
+    def build(self, fabric: Fabric, mtu: int, netlink: Any) -> None:
+        for host in fabric.hosts:
+            self.addHost(host)
+        for switch in fabric.switches:
+            self.addSwitch(bridge_name(fabric, switch), dpid=f"{fabric.datapath_id(switch):x}")
+        for port in fabric.ports:
+            if port.id < port.peer:
+                ends = port, fabric.peer(port)
+                names = [device_name(fabric, end) for end in ends]
+                self.addLink(
+                    *(name.rpartition("-")[0] for name in names),
+                    port1=ends[0].number,
+                    port2=ends[1].number,
+                    intfName1=names[0],
+                    intfName2=names[1],
+                    ends=ends,
+                    mtu=mtu,
+                    netlink=netlink,
+                )
+
+
+class FabricIntf(Intf):
+    def config(self, **_params: Any) -> dict[str, Any]:
+        return {}  # its node sets all its interfaces up in one batch
+
+
+class FabricLink(Link):
+    """A veth pair whose interface indices tell the eBPF switch which ports they are."""
+
+    def __init__(
+        self, *nodes: Any, ends: tuple[Port, Port], mtu: int, netlink: Any, **params: Any
+    ) -> None:
+        self._ends, self.mtu, self._netlink = ends, mtu, netlink
+        super().__init__(*nodes, **params | {"addr1": ends[0].mac, "addr2": ends[1].mac})
+        self.intf1.fabric_port, self.intf2.fabric_port = ends
+
+    def makeIntfPair(
+        self, name1: str, name2: str, mac1: str, mac2: str, node1: Any, node2: Any, **_params: Any
+    ) -> None:
+        settings = [("IFLA_IFNAME", name2), ("IFLA_ADDRESS", mac2), ("IFLA_MTU", self.mtu)]
+        peer = {
+            "index": c.FIRST_IFINDEX + self._ends[1].id,
+            "attrs": [*settings, ("IFLA_NET_NS_PID", node2.pid)],
+        }
+        data = {"attrs": [("VETH_INFO_PEER", peer)]}
+        try:
+            self._netlink.link(
+                "add",
+                ifname=name1,
+                index=c.FIRST_IFINDEX + self._ends[0].id,
+                address=mac1,
+                mtu=self.mtu,
+                net_ns_pid=node1.pid,
+                IFLA_LINKINFO={"attrs": [("IFLA_INFO_KIND", "veth"), ("IFLA_INFO_DATA", data)]},
+            )
+        except NetlinkError as error:
+            raise LabError(f"cannot make the veth pair {name1}, {name2}: {error}") from None
+
+
+class FabricHost(Host):
+    def __init__(self, name: str, **params: Any) -> None:
+        super().__init__(name, **params)
+        with inside(self.pid):
+            silence_ipv6()
+
+    def config(self, **_params: Any) -> dict[str, Any]:
+        lines = ["link set lo up"]
+        for nic in self.intfList():
+            nic.ip, nic.prefixLen = nic.fabric_port.ip, PREFIX_LENGTH
+            lines += [f"address add {nic.ip}/{PREFIX_LENGTH} dev {nic}", f"link set {nic} up"]
+        with inside(self.pid):
+            batch("ip", lines)
+        return {}
+
+
+class FabricSwitch(OVSSwitch):
+    """A bridge of the userspace datapath, so no kernel module is needed."""
+
+    def __init__(self, name: str, **params: Any) -> None:
+        super().__init__(name, datapath="user", protocols="OpenFlow13", **params)
+
+    def veths(self) -> list[Any]:
+        return [intf for intf in self.intfList() if isinstance(intf, FabricIntf)]
+
+    def start(self, controllers: Any) -> None:
+        self.commands = ["--", "add-br", self.name, "--", "set", "bridge", self.name]
+        self.commands += self.bridgeOpts().split()
+        for veth in self.veths():
+            name = representor_name(veth.fabric_port)
+            self.commands += ["--", "add-port", self.name, name, "--", "set", "interface", name]
+            self.commands += ["type=internal", f"ofport_request={self.ports[veth]}"]
+            self.commands += [f"mtu_request={veth.link.mtu}"]
+
+    @classmethod
+    def batchStartup(cls, switches: Sequence["FabricSwitch"]) -> Sequence["FabricSwitch"]:
+        *others, last = switches
+        for switch in others:
+            run("ovs-vsctl", "--no-wait", *switch.commands)
+        run("ovs-vsctl", *last.commands)
+        lines = []
+        for veth in (veth for switch in switches for veth in switch.veths()):
+            name = representor_name(veth.fabric_port)
+            lines += [f"link set {veth} up", f"link set {name} txqueuelen {_REPRESENTOR_QUEUE} up"]
+        batch("ip", lines)
+        return switches
+
+
+class Network:
+    def __init__(self, fabric: Fabric, mtu: int) -> None:
+        self._fabric = fabric
+        Mininet.inited = True  # or it would raise sysctls of the whole machine
+        with IPRoute() as netlink:
+            self.mininet = Mininet(
+                FabricTopo(fabric, mtu, netlink),
+                switch=FabricSwitch,
+                host=FabricHost,
+                link=FabricLink,
+                intf=FabricIntf,
+                controller=None,
+            )
+        self.mininet.start()
+
+    def pid_of(self, host: str) -> int:
+        return int(self.mininet[host].pid)
+
+    def representor_index(self, port: Port) -> int:
+        try:
+            return socket.if_nametoindex(representor_name(port))
+        except OSError:
+            raise LabError("Open vSwitch made no internal ports; is /dev/net/tun there?") from None
+
+    def steer_representors(self, cpu: int) -> None:
+        """Take what Open vSwitch sends to the data path's CPU, so that it overtakes nothing."""
+        mask = ",".join([f"{1 << cpu % 32:x}", *["00000000"] * (cpu // 32)])
+        for port in self._fabric.ports:
+            steering = SYSFS / "class/net" / representor_name(port) / "queues/rx-0/rps_cpus"
+            if steering.exists():
+                steering.write_text(mask)
+
+    def connect_controller(self) -> None:
+        commands = []
+        for switch in self.mininet.switches:
+            commands += ["--", "set-controller", switch.name, f"tcp:127.0.0.1:{OPENFLOW_PORT}"]
+            commands += ["--", "set", "controller", switch.name, "inactivity_probe=0"]
+        run("ovs-vsctl", *commands)

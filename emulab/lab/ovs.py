@@ -1,0 +1,77 @@
+"""A private Open vSwitch, with its database and sockets in the sandbox."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from emulab.errors import LabError
+from emulab.lab.system import run
+
+_START_WALL_SECONDS = 60
+_ANSWER_WALL_SECONDS = 10
+
+
+class OpenVSwitch:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        self._folder = folder
+        # Mininet's own ovs-vsctl calls must find this instance too.
+        for variable in ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR"):
+            os.environ[variable] = str(folder)
+        self._daemons: dict[str, subprocess.Popen[bytes]] = {}
+        run("ovsdb-tool", "create", folder / "conf.db")
+        self._start("ovsdb-server", str(folder / "conf.db"), f"--remote=punix:{folder}/db.sock")
+        self._connect("db.sock").close()
+        threads = [f"other_config:n-{kind}-threads=1" for kind in ("handler", "revalidator")]
+        run("ovs-vsctl", "--no-wait", "init", "--", "set", "Open_vSwitch", ".", *threads)
+        self._start("ovs-vswitchd", "--disable-system")
+        self._control = self._connect("ovs-vswitchd.ctl")
+
+    def _start(self, name: str, *arguments: str) -> None:
+        logging = ["-vsyslog:off", "-vconsole:warn", f"--unixctl={self._folder}/{name}.ctl"]
+        with (self._folder / f"{name}.log").open("w") as log:
+            self._daemons[name] = subprocess.Popen(
+                [name, *arguments, *logging], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    def _connect(self, name: str) -> socket.socket:
+        deadline = time.monotonic() + _START_WALL_SECONDS
+        while time.monotonic() < deadline:
+            connection = socket.socket(socket.AF_UNIX)
+            if connection.connect_ex(str(self._folder / name)) == 0:
+                connection.settimeout(_ANSWER_WALL_SECONDS)
+                return connection
+            connection.close()
+            self.check()
+            time.sleep(0.005)
+        raise LabError(f"Open vSwitch did not open {name}")
+
+    def check(self) -> None:
+        for name, daemon in self._daemons.items():
+            if daemon.poll() is not None:
+                last = (self._folder / f"{name}.log").read_text(errors="replace").splitlines()[-1:]
+                raise LabError(" ".join([f"{name} ended with status {daemon.returncode}", *last]))
+
+    def ask(self, command: str, *arguments: str) -> str:
+        """Do what `ovs-appctl` does, without starting a process."""
+        received = b""
+        try:
+            request = {"method": command, "params": arguments, "id": 0}
+            self._control.sendall(json.dumps(request).encode())
+            while block := self._control.recv(2**16):
+                received += block
+                try:
+                    answer = json.loads(received)
+                except ValueError:
+                    continue  # there is more to come
+                if answer["error"]:
+                    raise LabError(f"ovs-vswitchd refused {command}: {answer['error']}")
+                return str(answer["result"])
+        except TimeoutError:
+            raise LabError("ovs-vswitchd has stopped answering") from None
+        except OSError:
+            pass
+        raise LabError("ovs-vswitchd has ended")

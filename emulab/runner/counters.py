@@ -1,0 +1,59 @@
+"""Copies the data path's counters out at the end of a run."""
+
+from emulab.datapath.bindings import PS
+from emulab.lab.lab import Lab
+from emulab.plan.plan import Plan
+from emulab.runner.observation import ConnectionRecord, Counts, QueueRecord
+
+
+def queue_records(plan: Plan, lab: Lab) -> list[QueueRecord]:
+    """Return the queues that saw any traffic."""
+    now = lab.switch.lab.seen
+    return [
+        QueueRecord(
+            port=port.id,
+            queue=number,
+            sent_packets=queue.sent_packets,
+            sent_bytes=queue.sent_bytes,
+            peak_bytes=queue.peak,
+            marks=queue.marks,
+            drops=queue.drops,
+            headroom_drops=queue.headroom_drops,
+            pauses=queue.pauses,
+            paused_seconds=(queue.closed_for + queue.closed * (now - queue.closed_at)) / PS,
+        )
+        for port in plan.fabric.ports
+        for number, queue in enumerate(lab.switch.ports[port.id].queue)
+        if queue.sent_packets or queue.drops or queue.pauses or queue.headroom_drops
+    ]
+
+
+def connection_records(lab: Lab) -> list[ConnectionRecord]:
+    return [
+        ConnectionRecord(
+            path=tuple(port.node for port in (path or ())[1:]),
+            packets=sender.packets,
+            retransmitted=sender.retransmitted,
+            naks=sender.naks,
+            timeouts=sender.timeouts,
+            cnps=sender.cnps,
+        )
+        for sender, (path, _) in zip(lab.pump.senders, lab.cache.paths, strict=True)
+    ]
+
+
+def counts(lab: Lab, drained: bool) -> Counts:
+    """Once the fabric has drained, a packet that is neither delivered nor dropped has vanished."""
+    shared = lab.switch.lab
+    missing = shared.queued + max(shared.slow_sent - shared.slow_returned, 0)
+    return Counts(
+        sent=shared.sent,
+        delivered=shared.delivered,
+        rule_drops=sum(port.rule_drops for port in lab.switch.ports),
+        in_flight=0 if drained else missing,
+        slow_path=shared.slow_sent,
+        unaccounted=missing if drained else 0,
+        reordered=shared.reordered,
+        lost_events=shared.lost_events,
+        late_pause_bytes=shared.late_pause_bytes,
+    )

@@ -1,0 +1,32 @@
+"""The first process of a lab's sandbox: runs one attempt for its parent."""
+
+import os
+import sys
+import traceback
+from multiprocessing.connection import Connection as Channel
+
+from emulab.errors import LabError
+from emulab.lab.lab import Lab
+from emulab.runner.loop import Loop
+from emulab.runner.observation import Attempt, Observation
+
+
+def main() -> None:
+    parent = Channel(int(sys.argv[1]))
+    os.set_inheritable(parent.fileno(), False)
+    attempt: Attempt = parent.recv()
+    try:
+        lab = Lab(attempt.plan, attempt.dilation, attempt.cpu)
+        observation = Loop(attempt, lab, parent).run()
+    except LabError as error:
+        observation = Observation("failed", attempt.dilation, [str(error)])
+    parent.send(observation)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)  # the kernel ends the rest of the sandbox

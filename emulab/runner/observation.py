@@ -1,0 +1,128 @@
+"""What a lab is given, and what it hands back.
+
+Times are emulated seconds unless a name says wall.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from emulab.plan.plan import Plan
+
+Status = Literal["complete", "interrupted", "stalled", "failed"]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    plan: Plan
+    dilation: int
+    cpu: int
+    may_abandon: bool  # as soon as it is sure to be invalid
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+@dataclass
+class RoundRecord:
+    start: float  # before any wait for a checkpoint
+    end: float | None = None
+    measures: dict[int, Span] = field(default_factory=dict)  # by their place in the graph
+
+
+@dataclass
+class JobRecord:
+    rounds: list[RoundRecord] = field(default_factory=list)
+    end: float | None = None
+
+
+@dataclass(frozen=True)
+class QueueRecord:
+    port: int
+    queue: int
+    sent_packets: int
+    sent_bytes: int
+    peak_bytes: int
+    marks: int
+    drops: int  # of lossy packets, for want of buffer
+    headroom_drops: int  # of lossless packets that came in by this port
+    pauses: int  # that this port asked of its neighbour
+    paused_seconds: float  # for which its neighbour stopped it
+
+
+@dataclass(frozen=True)
+class ConnectionRecord:
+    path: tuple[str, ...]  # the switches; empty if the rules led nowhere
+    packets: int
+    retransmitted: int
+    naks: int
+    timeouts: int
+    cnps: int
+
+
+@dataclass
+class Counts:
+    """Packets of every kind, in the whole fabric."""
+
+    sent: int = 0
+    delivered: int = 0
+    rule_drops: int = 0
+    in_flight: int = 0  # when a run was cut short
+    slow_path: int = 0
+    unaccounted: int = 0
+    reordered: int = 0
+    lost_events: int = 0
+    late_pause_bytes: int = 0
+
+
+@dataclass
+class Samples:
+    """Each value covers the time since the sample before it."""
+
+    times: list[float] = field(default_factory=list)
+    delivered_bytes: dict[str, list[int]] = field(default_factory=dict)  # by job
+    deepest_queue: dict[int, list[int]] = field(default_factory=dict)  # by queue number
+    pauses: list[int] = field(default_factory=list)
+    marks: list[int] = field(default_factory=list)
+    drops: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Verdict:
+    reasons: list[str] = field(default_factory=list)  # why it is invalid
+    worst_share: float = 0.0  # of any judged time, that the lab lost
+
+    @property
+    def is_valid(self) -> bool:
+        return not self.reasons
+
+
+@dataclass
+class Observation:
+    status: Status
+    dilation: int
+    messages: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    wall_seconds: float = 0.0
+    skipped_seconds: float = 0.0
+    held_wall_seconds: float = 0.0
+    lost_seconds: dict[str, float] = field(default_factory=dict)  # by who fell behind
+    verdict: Verdict = field(default_factory=Verdict)
+    jobs: dict[str, JobRecord] = field(default_factory=dict)
+    queues: list[QueueRecord] = field(default_factory=list)
+    connections: list[ConnectionRecord] = field(default_factory=list)
+    counts: Counts = field(default_factory=Counts)
+    samples: Samples = field(default_factory=Samples)
+    # The invalid attempts that came before this one, each with its dilation.
+    discarded: list[tuple[int, Verdict]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Progress:
+    seconds: float
+    share_done: float

@@ -1,0 +1,64 @@
+"""Reads the switch's counters at even steps of emulated time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emulab.datapath.switch import BpfSwitch
+from emulab.plan.plan import Plan
+from emulab.runner.observation import Samples
+from emulab.runner.timeline import Timeline
+
+PLANNED_SAMPLES = 500
+MOST_SAMPLES = 1500  # then neighbours are merged, and the step is doubled
+
+
+class Sampler:
+    def __init__(self, plan: Plan, switch: BpfSwitch, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._jobs = [job.name for job in plan.jobs]
+        self._job_of = np.array([self._jobs.index(each.job) for each in plan.connections])
+        self._received = switch.received_bytes()
+        switch_ports = slice(sum(port.is_nic for port in plan.fabric.ports), None)
+        self._depth, self._peak, self._pauses, self._marks, self._drops, self._headroom_drops = (
+            switch.queue_field(name)[switch_ports]
+            for name in ("bytes", "recent_peak", "pauses", "marks", "drops", "headroom_drops")
+        )
+        # The clock skips no gap as short as a burst, so samples must lie further apart.
+        self._step = max(plan.least_seconds / PLANNED_SAMPLES, 2 * plan.burst_seconds)
+        self._times: list[float] = []
+        self._totals: list[NDArray[np.float64]] = []
+        self._peaks: list[NDArray[np.int64]] = []
+        timeline.at(self._step, self._on_time)
+
+    def _on_time(self, now: float) -> None:
+        self._take(now)
+        if len(self._times) == MOST_SAMPLES:
+            self._times, self._totals = self._times[1::2], self._totals[1::2]
+            self._peaks = list(np.maximum(self._peaks[::2], self._peaks[1::2]))
+            self._step *= 2
+        self._timeline.at(now + self._step, self._on_time)
+
+    def _take(self, now: float) -> None:
+        by_job = np.bincount(self._job_of, self._received, len(self._jobs))
+        drops = self._drops.sum() + self._headroom_drops.sum()
+        self._times.append(now)
+        self._totals.append(np.append(by_job, (self._pauses.sum(), self._marks.sum(), drops)))
+        self._peaks.append(self._peak.max(axis=0))
+        self._peak[:] = self._depth
+
+    def finish(self, now: float) -> Samples:
+        """Take the last sample. A short rest is joined to the one before, or its rate is noise."""
+        self._take(now)
+        if len(self._times) > 1 and now - self._times[-2] < self._step / 2:
+            self._peaks[-2:] = [np.maximum(*self._peaks[-2:])]
+            del self._times[-2], self._totals[-2]
+        *by_job, pauses, marks, drops = np.diff(self._totals, axis=0, prepend=0).T.astype(int).tolist()
+        peaks = np.transpose(self._peaks).tolist()
+        return Samples(
+            self._times,
+            dict(zip(self._jobs, by_job, strict=True)),
+            {queue: depths for queue, depths in enumerate(peaks) if any(depths)},
+            pauses,
+            marks,
+            drops,
+        )

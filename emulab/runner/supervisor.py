@@ -1,0 +1,119 @@
+"""The parent's side of a run: starts each attempt in a sandbox, and slows the clock if it must."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection as Channel
+from multiprocessing.connection import Pipe
+from pathlib import Path
+
+from emulab.lab import sandbox
+from emulab.plan import clock
+from emulab.plan.plan import Plan
+from emulab.runner.observation import Attempt, Observation, Progress, Verdict
+
+MOST_ATTEMPTS = 4
+_LEAST_SLOWDOWN, _MOST_SLOWDOWN = 2, 16
+_POLL_WALL_SECONDS = 0.1
+_GRACE_WALL_SECONDS = 10  # for a lab to hand in its partial result
+_SILENCE_WALL_SECONDS = 60  # a running lab reports many times a second
+_LOG_LINES = 30
+
+
+def slower(dilation: int, verdict: Verdict) -> int:
+    """A lab that lost a share of its time managed only the rest of the pace that it was set."""
+    managed = max(1 - verdict.worst_share, _LEAST_SLOWDOWN / _MOST_SLOWDOWN)
+    return clock.round_up(dilation * _LEAST_SLOWDOWN / managed)
+
+
+@dataclass
+class Supervisor:
+    cpu: int
+    stop: threading.Event
+    on_attempt: Callable[[Attempt, Verdict | None], None]  # with the verdict on the one before
+    on_progress: Callable[[Progress], None]
+    on_output: Callable[[str], None]  # what the lab's programs printed
+
+    def run(self, plan: Plan) -> Observation:
+        dilation, slowest = plan.dilation, clock.slowest_dilation(plan.fabric)
+        discarded: list[tuple[int, Verdict]] = []
+        while True:
+            is_last = (
+                plan.scenario.clock.dilation is not None
+                or len(discarded) + 1 == MOST_ATTEMPTS
+                or dilation >= slowest
+            )
+            attempt = Attempt(plan, dilation, self.cpu, may_abandon=not is_last)
+            self.on_attempt(attempt, discarded[-1][1] if discarded else None)
+            observation = self._attempt(attempt)
+            observation.discarded = discarded
+            verdict = observation.verdict
+            if is_last or verdict.is_valid or observation.status == "failed" or self.stop.is_set():
+                return observation
+            discarded.append((dilation, verdict))
+            dilation = min(slower(dilation, verdict), slowest)
+
+    def _attempt(self, attempt: Attempt) -> Observation:
+        ours, theirs = Pipe()
+        with tempfile.TemporaryFile() as log, ours:
+            # In a session of its own, so that Ctrl-C reaches only this process.
+            process = subprocess.Popen(
+                sandbox.command("emulab.runner.main", str(theirs.fileno())),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=sandbox.environment(),
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+            theirs.close()
+            try:
+                observation = self._follow(attempt, ours)
+            except (EOFError, ConnectionError):
+                observation = Observation("failed", attempt.dilation, ["the lab's process ended"])
+            finally:
+                _end(process)
+            log.seek(0)
+            output = log.read().decode(errors="replace").strip()
+        if observation.status == "failed" and output:
+            observation.messages.append("\n".join(output.splitlines()[-_LOG_LINES:]))
+        if output:
+            self.on_output(output)
+        return observation
+
+    def _follow(self, attempt: Attempt, lab: Channel) -> Observation:
+        lab.send(attempt)
+        is_running = False
+        silent_polls, asked_at = 0, None
+        while silent_polls * _POLL_WALL_SECONDS < _SILENCE_WALL_SECONDS:
+            if lab.poll(_POLL_WALL_SECONDS):
+                message = lab.recv()
+                if isinstance(message, Observation):
+                    return message
+                is_running, silent_polls = True, 0
+                self.on_progress(message)
+            else:
+                silent_polls += is_running
+            if self.stop.is_set() and asked_at is None:
+                asked_at = time.monotonic()
+                with contextlib.suppress(ConnectionError):  # its result may be waiting
+                    lab.send("stop")
+            if asked_at and (not is_running or time.monotonic() > asked_at + _GRACE_WALL_SECONDS):
+                return Observation("interrupted", attempt.dilation)
+        return Observation("failed", attempt.dilation, ["the lab has stopped answering"])
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """End a sandbox, and return when all its processes are gone."""
+    try:
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        os.kill(int(children[0]), signal.SIGKILL)
+    except (OSError, IndexError):
+        process.kill()
+    process.wait()

@@ -1,0 +1,1 @@
+"""Scenario files: their schema, variants, overrides and error messages."""

@@ -1,0 +1,77 @@
+"""Checks across the sections of a scenario."""
+
+from collections.abc import Iterator
+
+from emulab.scenario.jobs import CheckpointJob, SteppedJob
+from emulab.scenario.messages import Problem
+from emulab.scenario.schema import Scenario
+from emulab.units import show_rate, show_size
+
+
+def cross_check(scenario: Scenario) -> Iterator[Problem]:
+    yield from _networks(scenario)
+    yield from _classes(scenario)
+    yield from _controller(scenario)
+    for name, job in scenario.jobs.items():
+        if isinstance(job, CheckpointJob):
+            yield from _checkpoint(scenario, name, job)
+
+
+def _networks(scenario: Scenario) -> Iterator[Problem]:
+    for name, network in scenario.networks.items():
+        if (places := network.topology.hosts) < (hosts := scenario.topology.hosts):
+            yield Problem(
+                ("networks", name, "topology"),
+                f"has ports for {places} hosts, and each of the {hosts} needs one",
+            )
+
+
+def _classes(scenario: Scenario) -> Iterator[Problem]:
+    for setting in ("dscp", "pfc_priority"):
+        owners: dict[int, str] = {}
+        for name, traffic_class in scenario.classes.items():
+            value = getattr(traffic_class, setting)
+            if (owner := owners.setdefault(value, name)) != name:
+                yield Problem(
+                    ("classes", name, setting),
+                    f"class {owner} has {setting} {value} too; to share a queue, give the jobs "
+                    "the same class",
+                )
+    rates = {link.rate for t in scenario.topologies.values() for link in (t.link, t.uplink)}
+    for name, traffic_class in scenario.classes.items():
+        ecn = traffic_class.ecn
+        for rate in sorted(rates):
+            if ecn and (limits := ecn.thresholds(rate))[0] >= limits[1]:
+                yield Problem(
+                    ("classes", name, "ecn"),
+                    f"kmin ({show_size(limits[0])}) must be below kmax ({show_size(limits[1])}) "
+                    f"on ports of {show_rate(rate)}; set both",
+                )
+
+
+def _controller(scenario: Scenario) -> Iterator[Problem]:
+    apps = scenario.controller.apps
+    if len(set(apps)) < len(apps):
+        yield Problem(("controller", "apps"), "an app is listed twice")
+
+
+def _checkpoint(scenario: Scenario, name: str, job: CheckpointJob) -> Iterator[Problem]:
+    parent = scenario.jobs.get(job.of)
+    if parent is None:
+        return  # it has faults of its own
+    if not isinstance(parent, SteppedJob):
+        yield Problem(
+            ("jobs", name, "of"),
+            f"{job.of} is a {parent.kind} job; name a training, replay or collective job",
+        )
+    elif both := [host for host in job.targets if host in parent.hosts]:
+        yield Problem(
+            ("jobs", name, "targets"),
+            f"{both[0]} is a rank of {job.of}; a target must be a host of its own",
+        )
+    elif len(job.targets) > len(parent.hosts):
+        yield Problem(
+            ("jobs", name, "targets"),
+            f"each rank writes to one target, so {len(parent.hosts)} ranks cannot use "
+            f"{len(job.targets)}",
+        )

@@ -1,0 +1,238 @@
+"""From a file, its variants and --set to checked scenarios, with every fault reported at once."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from emulab import shipped, units
+from emulab.errors import BadInput, suggest
+from emulab.scenario import overrides
+from emulab.scenario.checks import cross_check
+from emulab.scenario.document import Document, Key, dotted, read
+from emulab.scenario.fabric import DEFAULT_CLASSES
+from emulab.scenario.fields import MAIN_NETWORK, Names
+from emulab.scenario.messages import Problem, explain
+from emulab.scenario.overrides import Override
+from emulab.scenario.schema import Scenario
+
+ONLY_VARIANT = "default"
+
+
+@dataclass
+class Variant:
+    name: str
+    document: Document
+    faults: list[str]
+    # If there are faults, this is the sound part of the scenario, good only for further checks.
+    scenario: Scenario | None = None
+
+    def complain(self, problem: Problem) -> None:
+        origin = self.document.origin(problem.key)
+        self.faults.append(f"{origin}: {dotted(problem.key)}: {problem.cause}")
+
+
+def load(
+    source: str, settings: Sequence[str] = (), chosen: Sequence[str] = ()
+) -> tuple[list[Variant], list[str]]:
+    """Return the chosen variants, or all, and the faults that belong to none of them."""
+    path = _find(source, shipped.scenarios(), Path.cwd(), "scenario")
+    base = read(path, source if path == Path.cwd() / source else str(path))
+    if not isinstance(base.data, dict):
+        raise BadInput(f"{base.origin(())}: a scenario holds keys such as topology and jobs")
+    base.data.setdefault("name", path.stem)
+
+    faults = list(base.faults)
+    given = []
+    for setting in settings:
+        with _collecting(faults):
+            given.append(overrides.from_argument(setting))
+    for override in given:
+        with _collecting(faults):
+            if override.key == ("variants",):
+                overrides.apply(base, override)
+    given = [override for override in given if override.key != ("variants",)]
+
+    changes = _variants(base, faults)
+    for name in chosen:
+        if name not in changes:
+            faults.append(f"--variant: {source} has no variant {name}; {suggest(name, changes)}")
+    names = [name for name in dict.fromkeys(chosen) if name in changes] or list(changes)
+    variants = [_build(name, base.part(), changes[name], given) for name in names]
+    for setting in given:
+        if not setting.removes and all(_is_moot(setting, changes[name]) for name in names):
+            faults += setting.refuse("every variant that would run removes it").problems
+    return variants, faults
+
+
+@contextlib.contextmanager
+def _collecting(faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        faults += error.problems
+
+
+def _find(name: str, known: dict[str, Path], folder: Path, noun: str) -> Path:
+    if (folder / name).is_file():
+        return folder / name
+    if name in known:
+        return known[name]
+    raise BadInput(f"there is no file or shipped {noun} {name}; {suggest(name, known)}")
+
+
+def _variants(base: Document, faults: list[str]) -> dict[str, list[Override]]:
+    """Take the variants out of the document."""
+    listed = base.part("variants")
+    base.data.pop("variants", None)
+    if listed.data and not isinstance(listed.data, dict):
+        faults.append(f"{listed.origin(())}: variants: must hold a name for each variant")
+        listed.data = None
+    changes = {}
+    for name, entries in (listed.data or {}).items():
+        if entries is None or isinstance(entries, dict):
+            changes[name] = overrides.from_variant(listed.part(name))
+        else:
+            faults.append(
+                f"{listed.origin((name,))}: variants.{name}: must hold keys with values, "
+                "such as {classes.rdma.pfc: false}"
+            )
+    return changes or {ONLY_VARIANT: []}
+
+
+def _is_moot(setting: Override, changes: list[Override]) -> bool:
+    """Whether the variant removes what the setting would change."""
+    return any(
+        change.removes and change.covers(setting) and (setting.removes or change.key != setting.key)
+        for change in changes
+    )
+
+
+def _build(
+    name: str, document: Document, changes: list[Override], given: list[Override]
+) -> Variant:
+    variant = Variant(name, document, [])
+    _include_topologies(variant)
+    for override in changes + [setting for setting in given if not _is_moot(setting, changes)]:
+        with _collecting(variant.faults):
+            overrides.apply(document, override)
+        _include_topologies(variant)
+    document.data = _without_nulls(document.data)
+    _anchor_paths(document)
+    _inherit_topology(document)
+    _validate(variant)
+    return variant
+
+
+def _entries(document: Document, *key: str) -> list[Any]:
+    """Return the names or indices inside a key, or none if it holds something else."""
+    value = document.get(*key)
+    if isinstance(value, list):
+        return list(range(len(value)))
+    return list(value) if isinstance(value, dict) else []
+
+
+def _include_topologies(variant: Variant) -> None:
+    """Replace each topology that is a name or a path with what that file holds."""
+    document = variant.document
+    others: list[Key] = [("networks", name, "topology") for name in _entries(document, "networks")]
+    for key in [("topology",), *others]:
+        if isinstance(name := document.get(*key), str):
+            try:
+                path = _find(name, shipped.topologies(), document.origin(key).folder, "topology")
+            except BadInput as error:
+                variant.complain(Problem(key, str(error)))
+                continue
+            with _collecting(variant.faults):
+                included = read(path, str(path))
+                variant.faults += included.faults
+                if isinstance(included.data, dict):
+                    document.put(key, included)
+                else:
+                    variant.complain(Problem(key, f"{path} holds no keys such as leaves"))
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _anchor_paths(document: Document) -> None:
+    """Make paths absolute: they start at the file that names them, or here for --set."""
+    keys: list[Key] = [("jobs", name, "trace") for name in _entries(document, "jobs")]
+    for index in _entries(document, "controller", "apps"):
+        if str(document.get("controller", "apps", index)).endswith(".py"):
+            keys.append(("controller", "apps", index))
+    for key in keys:
+        if isinstance(path := document.get(*key), str):
+            expanded = Path.home() / path[2:] if path.startswith("~/") else path
+            document.get(*key[:-1])[key[-1]] = str(document.origin(key).folder / expanded)
+
+
+def _inherit_topology(document: Document) -> None:
+    """Fill what a further network leaves out from the main topology."""
+
+    def merge(main: Any, own: Any) -> Any:
+        if isinstance(main, dict) and isinstance(own, dict):
+            return main | {key: merge(main.get(key), value) for key, value in own.items()}
+        return own
+
+    for name in _entries(document, "networks"):
+        if isinstance(network := document.get("networks", name), dict):
+            network["topology"] = merge(document.get("topology"), network.get("topology", {}))
+
+
+def _names(document: Document) -> Names:
+    try:
+        leaves, each = (document.get("topology", key) for key in ("leaves", "hosts_per_leaf"))
+        hosts = units.parse_count(leaves) * units.parse_count(each) or None
+    except ValueError:
+        hosts = None
+    return Names(
+        hosts,
+        classes=list(dict.fromkeys([*DEFAULT_CLASSES, *map(str, _entries(document, "classes"))])),
+        networks=[MAIN_NETWORK, *map(str, _entries(document, "networks"))],
+        jobs=list(map(str, _entries(document, "jobs"))),
+    )
+
+
+def _validate(variant: Variant) -> None:
+    names = _names(variant.document)
+    try:
+        variant.scenario = Scenario.model_validate(variant.document.data, context=names)
+    except ValidationError as error:
+        problems = list(explain(error))
+        for problem in problems:
+            # A topology that is still text could not be included, and has its message.
+            if problem.key[-1:] != ("topology",) or not isinstance(
+                variant.document.get(*problem.key), str
+            ):
+                variant.complain(problem)
+        variant.scenario = _sound_part(variant.document.part(), problems, names)
+    if variant.document.get("jobs") == {}:
+        variant.complain(Problem(("jobs",), "needs at least one job"))
+    for problem in cross_check(variant.scenario) if variant.scenario else ():
+        variant.complain(problem)
+
+
+def _sound_part(document: Document, problems: list[Problem], names: Names) -> Scenario | None:
+    """Return the scenario without its faulty sections, so that the later checks still run."""
+    for problem in problems:
+        depth = 2 if problem.key[0] in ("jobs", "classes", "networks") else 1
+        key = problem.key if problem.is_unknown_key else problem.key[:depth]
+        if isinstance(parent := document.get(*key[:-1]), dict):
+            parent.pop(key[-1], None)
+    try:
+        scenario = Scenario.model_validate(document.data, context=names)
+    except ValidationError:
+        return None
+    jobs = {
+        name: job
+        for name, job in scenario.jobs.items()
+        if job.traffic_class in scenario.classes and job.network in scenario.topologies
+    }
+    return scenario.model_copy(update={"jobs": jobs})

@@ -1,0 +1,94 @@
+"""A whole scenario: one variant, with every default filled in."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from emulab import shipped
+from emulab.errors import suggest
+from emulab.scenario.fabric import (
+    Automatic,
+    Dcqcn,
+    LeafSpine,
+    Network,
+    Nic,
+    NoControl,
+    Switch,
+    TrafficClass,
+    merge_classes,
+)
+from emulab.scenario.fields import ANY_CASE, AUTO, MAIN_NETWORK, Section, count
+from emulab.scenario.jobs import Job
+
+FORMAT = 1
+MOST_NETWORKS = 15
+MOST_SEED = 2**32 - 1
+
+
+class Clock(Automatic):
+    dilation: Annotated[Annotated[int, count(1, 1_000_000)] | None, AUTO] = None
+
+
+def _known_app(app: str) -> str:
+    if app.endswith(".py"):
+        if not Path(app).is_file():
+            raise ValueError(f"there is no file {app}")
+    elif app not in shipped.controllers():
+        raise ValueError(f"there is no shipped app {app}; {suggest(app, shipped.controllers())}")
+    return app
+
+
+class Controller(Section):
+    apps: list[Annotated[str, AfterValidator(_known_app)]] = Field(default=["routing", "qos"])
+    load_balancing: Annotated[Literal["ecmp", "pinned"], ANY_CASE] = "ecmp"
+
+    def app_files(self) -> list[Path]:
+        return [shipped.controllers().get(app, Path(app)) for app in self.apps]
+
+
+def _network_name(name: str) -> str:
+    if name == MAIN_NETWORK:
+        raise ValueError(f"{name} is the network that `topology` describes; choose another name")
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise ValueError("a network's name holds small letters, digits and _, and a letter first")
+    return name
+
+
+def _known_format(number: int) -> int:
+    if number != FORMAT:
+        raise ValueError(f"this release reads format {FORMAT}, not {number}; upgrade emulab")
+    return number
+
+
+class Scenario(Section):
+    format: Annotated[int, AfterValidator(_known_format)] = FORMAT
+    name: str
+    description: str = ""
+    seed: Annotated[int, count(0, MOST_SEED)] = 1
+    topology: LeafSpine
+    networks: dict[Annotated[str, AfterValidator(_network_name)], Network] = Field(
+        default={}, max_length=MOST_NETWORKS
+    )
+    switch: Switch = Switch()
+    classes: Annotated[dict[str, TrafficClass], BeforeValidator(merge_classes)] = Field(
+        default={}, validate_default=True
+    )
+    nic: Nic = Nic()
+    controller: Controller = Controller()
+    datapath: Annotated[Literal["cache", "ovs"], ANY_CASE] = "cache"
+    clock: Clock = Clock()
+    jobs: dict[str, Job]
+
+    @property
+    def topologies(self) -> dict[str, LeafSpine]:
+        """Every network's topology, the main one first."""
+        return {MAIN_NETWORK: self.topology} | {n: v.topology for n, v in self.networks.items()}
+
+    def congestion_control(self, traffic_class: str) -> NoControl | Dcqcn:
+        return self.classes[traffic_class].congestion_control or self.nic.congestion_control
+
+    def settings(self) -> dict[str, Any]:
+        """Return every effective setting, in a form that loads as the same scenario."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)

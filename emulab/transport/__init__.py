@@ -1,0 +1,1 @@
+"""RoCEv2 queue pairs and their congestion control."""

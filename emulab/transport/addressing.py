@@ -1,0 +1,50 @@
+"""The headers that a connection's packets carry."""
+
+import struct
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+
+from emulab.scenario.schema import Scenario
+from emulab.topology.fabric import Fabric, Port
+from emulab.wire import ROCE_PORT
+from emulab.workload.graph import Connection
+
+ETHERTYPE_IPV4 = 0x0800
+PROTOCOL_UDP = 17
+ECN_CAPABLE = 0b10
+TTL = 64
+_DONT_FRAGMENT = 0x4000
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One direction of a connection."""
+
+    src: Port
+    dst: Port
+    udp_port: int
+    dscp: int
+    ecn: int
+
+    @property
+    def tos(self) -> int:
+        return self.dscp << 2 | self.ecn
+
+    def headers(self) -> bytes:
+        """Return Ethernet, IP and UDP headers, with no lengths or checksums yet."""
+        macs = bytes.fromhex((self.dst.mac + self.src.mac).replace(":", ""))
+        ip = struct.pack("!BBHHHBBH", 0x45, self.tos, 0, 0, _DONT_FRAGMENT, TTL, PROTOCOL_UDP, 0)
+        addresses = IPv4Address(self.src.ip).packed + IPv4Address(self.dst.ip).packed
+        udp = struct.pack("!HHHH", self.udp_port, ROCE_PORT, 0, 0)
+        return macs + struct.pack("!H", ETHERTYPE_IPV4) + ip + addresses + udp
+
+
+def streams(scenario: Scenario, fabric: Fabric, connection: Connection) -> tuple[Stream, Stream]:
+    """Return the stream of the data, and that of its ACKs and CNPs."""
+    src = fabric.nic(connection.src, connection.network)
+    dst = fabric.nic(connection.dst, connection.network)
+    classes = scenario.classes
+    return (
+        Stream(src, dst, connection.udp_port, classes[connection.traffic_class].dscp, ECN_CAPABLE),
+        Stream(dst, src, connection.udp_port, classes["control"].dscp, 0),
+    )

@@ -1,0 +1,25 @@
+"""The sizes of RoCEv2 frames."""
+
+ROCE_PORT = 4791
+ETHERNET_HEADER = 14
+DATA_OVERHEAD = 58  # Ethernet, IP, UDP, BTH and ICRC
+RETH_BYTES = 16  # in the first frame of a message
+ACK_BYTES = 62
+WIRE_OVERHEAD = 24  # preamble, FCS and gap
+
+
+def largest_frame(payload: int) -> int:
+    return payload + DATA_OVERHEAD + RETH_BYTES
+
+
+def packets_in(size: int, payload: int) -> int:
+    return max(1, -(-size // payload))
+
+
+def frame_seconds(frame: float, rate: float) -> float:
+    return (frame + WIRE_OVERHEAD) * 8 / rate
+
+
+def wire_bytes(size: int, payload: int) -> int:
+    """Return all that one message of `size` bytes puts on a link."""
+    return size + RETH_BYTES + packets_in(size, payload) * (DATA_OVERHEAD + WIRE_OVERHEAD)

@@ -1,0 +1,1 @@
+"""Jobs as graphs of operations, and the readers of outside formats."""

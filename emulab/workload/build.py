@@ -1,0 +1,118 @@
+"""Builds each job of a scenario."""
+
+import functools
+import random
+from pathlib import Path
+
+from emulab.errors import BadInput
+from emulab.scenario import jobs as spec
+from emulab.scenario.schema import Scenario
+from emulab.workload.collectives import Connect, add_collective, most_sends
+from emulab.workload.graph import Connection, Graph, Job, Measure, Trigger
+from emulab.workload.replay import load_replayable, replay_graphs
+
+MOST_SENDS = 5_000_000  # in the graphs of one job; they are held in memory
+_SOURCE_PORTS = range(0xC000, 0x10000)
+
+
+def _check_size(sends: int, remedy: str) -> None:
+    if sends > MOST_SENDS:
+        raise BadInput(f"needs up to {sends:,} sends, and the limit is {MOST_SENDS:,}; {remedy}")
+
+
+class JobBuilder:
+    """Builds jobs one by one, and collects the connections that they open."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario = scenario
+        self.connections: list[Connection] = []
+        self._ports_taken: dict[tuple[str, str], set[int]] = {}
+
+    def build(self, name: str) -> Job:
+        job = self._scenario.jobs[name]
+        if isinstance(job, spec.FlowsJob):
+            return self._flows(name, job)
+        if isinstance(job, spec.CheckpointJob):
+            return self._checkpoint(name, job)
+
+        @functools.cache
+        def connect(src: int, dst: int) -> int:
+            return self._connect(name, job.hosts[src], job.hosts[dst])
+
+        if isinstance(job, spec.CollectiveJob):
+            graphs, rounds = _collective(job, connect), job.repeat
+        elif isinstance(job, spec.TrainingJob):
+            graphs, rounds = _training(job, connect), job.steps
+        else:
+            graphs = _replay(job, connect)
+            rounds = job.steps or len(graphs)
+        return Job(name, job.kind, tuple(job.hosts), graphs, rounds, job.start)
+
+    def _connect(self, name: str, src: str, dst: str, via: str | None = None) -> int:
+        job = self._scenario.jobs[name]
+        taken = self._ports_taken.setdefault((src, dst), set())
+        if len(taken) >= len(_SOURCE_PORTS) // 2:
+            raise BadInput(f"more than {len(taken)} connections from {src} to {dst}")
+        # Seeded by name, so that a job hashes alike in variants that differ in their other jobs.
+        draws = random.Random(f"{self._scenario.seed} {name} {src} {dst} {len(taken)}")
+        while (port := draws.choice(_SOURCE_PORTS)) in taken:
+            pass
+        taken.add(port)
+        index = len(self.connections)
+        self.connections.append(
+            Connection(index, name, src, dst, job.network, job.traffic_class, port, via)
+        )
+        return index
+
+    def _flows(self, name: str, job: spec.FlowsJob) -> Job:
+        graph = Graph()
+        first = min(flow.start for flow in job.flows)
+        for flow in job.flows:
+            start = graph.wait(flow.start - first)
+            end = graph.send(self._connect(name, flow.src, flow.dst, flow.via), flow.size, [start])
+            graph.measures.append(Measure("flow", start, end, flow.size))
+        hosts = dict.fromkeys(flow.src for flow in job.flows)
+        return Job(name, job.kind, tuple(hosts), (graph,), rounds=1, start=first)
+
+    def _checkpoint(self, name: str, job: spec.CheckpointJob) -> Job:
+        """The ranks are cut into equal runs, and each run writes to one target."""
+        parent = self._scenario.jobs[job.of]
+        assert isinstance(parent, spec.SteppedJob)
+        graph = Graph()
+        start = graph.wait(job.delay)
+        writes = []
+        for rank, host in enumerate(parent.hosts):
+            target = job.targets[rank * len(job.targets) // len(parent.hosts)]
+            writes.append(graph.send(self._connect(name, host, target), job.size_per_rank, [start]))
+        graph.measures.append(Measure("checkpoint", start, graph.join(writes), graph.bytes))
+        trigger = Trigger(job.of, job.at_step, job.every, blocking=job.mode == "blocking")
+        return Job(name, job.kind, tuple(parent.hosts), (graph,), trigger=trigger)
+
+
+def _collective(job: spec.CollectiveJob, connect: Connect) -> tuple[Graph, ...]:
+    _check_size(most_sends(job.op, len(job.hosts), job.size), "use fewer hosts")
+    graph = Graph()
+    add_collective(graph, job.op, connect, len(job.hosts), job.size, [])
+    return (graph,)
+
+
+def _training(job: spec.TrainingJob, connect: Connect) -> tuple[Graph, ...]:
+    """The backward pass fills buckets at an even pace, and they are reduced one after another."""
+    buckets = range(0, job.gradients, job.bucket)
+    ranks = len(job.hosts)
+    _check_size(len(buckets) * most_sends("allreduce", ranks, job.bucket), "use a larger bucket")
+    graph = Graph()
+    gpu = network = graph.compute(job.compute * (1 - job.backward))
+    for offset in buckets:
+        size = min(job.bucket, job.gradients - offset)
+        gpu = graph.compute(job.compute * job.backward * size / job.gradients, [gpu])
+        network = add_collective(graph, "allreduce", connect, ranks, size, [gpu, network])
+    return (graph,)
+
+
+def _replay(job: spec.ReplayJob, connect: Connect) -> tuple[Graph, ...]:
+    trace = load_replayable(Path(job.trace))
+    ranks = len(job.hosts)
+    sends = sum(most_sends(c.op, ranks, c.buffer_bytes or 0) for c in trace.collectives)
+    _check_size(sends, "use fewer hosts or a shorter trace")
+    return replay_graphs(trace, connect, ranks)

@@ -1,0 +1,26 @@
+"""Opens users' input files, gzipped or not."""
+
+import gzip
+import zlib
+from pathlib import Path
+
+from emulab.errors import BadInput
+
+LARGEST_INPUT = 2 * 2**30  # after decompression
+_BLOCK = 2**24
+
+
+def read_input(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            blocks = []
+            while block := stream.read(_BLOCK):
+                blocks.append(block)
+                if len(blocks) * _BLOCK > LARGEST_INPUT:
+                    raise BadInput(f"{path} holds more than {LARGEST_INPUT >> 30} GiB")
+            return b"".join(blocks)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise BadInput(f"{path} is a damaged or cut-off gzip file") from None
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None

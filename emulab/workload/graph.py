@@ -1,0 +1,97 @@
+"""What a job is to the lab: rounds, each a graph of waits and sends."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from emulab.scenario.jobs import Interval
+
+
+@dataclass(frozen=True)
+class Connection:
+    """One queue pair. Its messages arrive in the order in which they were posted."""
+
+    id: int
+    job: str
+    src: str
+    dst: str
+    network: str
+    traffic_class: str
+    udp_port: int  # the source port, which is all that ECMP can tell connections apart by
+    via: str | None = None
+
+
+class Op(NamedTuple):
+    """A wait, or with a connection a send, which ends when the receiver has the last byte."""
+
+    after: tuple[int, ...]
+    seconds: float = 0.0
+    connection: int | None = None
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A time to report: from the end of one operation to the end of another."""
+
+    kind: str  # "flow", or a collective's name
+    start: int
+    end: int
+    size: int
+
+
+@dataclass
+class Graph:
+    """Operations are numbered as they are added, and wait only for earlier ones."""
+
+    ops: list[Op] = field(default_factory=list)
+    measures: list[Measure] = field(default_factory=list)
+    compute_seconds: float = 0.0
+    bytes: int = 0
+
+    def wait(self, seconds: float, after: Iterable[int] = ()) -> int:
+        self.ops.append(Op(tuple(after), seconds))
+        return len(self.ops) - 1
+
+    def compute(self, seconds: float, after: Iterable[int] = ()) -> int:
+        self.compute_seconds += seconds
+        return self.wait(seconds, after)
+
+    def join(self, after: Iterable[int]) -> int:
+        return self.wait(0.0, after)
+
+    def send(self, connection: int, size: int, after: Iterable[int]) -> int:
+        self.bytes += size
+        self.ops.append(Op(tuple(after), 0.0, connection, size))
+        return len(self.ops) - 1
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """Starts a round of a job between two steps of the job `of`."""
+
+    of: str
+    at_step: int | None
+    every: Interval | None
+    blocking: bool
+
+    def is_due(self, steps_done: int, seconds_since_last: float) -> bool:
+        if self.every is None:
+            return steps_done == self.at_step
+        if self.every.steps:
+            return steps_done > 0 and steps_done % self.every.steps == 0
+        return seconds_since_last >= self.every.seconds
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    kind: Literal["flows", "collective", "training", "replay", "checkpoint"]
+    hosts: tuple[str, ...]
+    graphs: tuple[Graph, ...]  # taken in turn; a round starts when the one before has ended
+    rounds: int = 0  # unused with a trigger
+    start: float = 0.0
+    trigger: Trigger | None = None
+
+    def graph(self, round_index: int) -> Graph:
+        return self.graphs[round_index % len(self.graphs)]

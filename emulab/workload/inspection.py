@@ -1,0 +1,59 @@
+"""Says what an outside file holds."""
+
+import codecs
+from pathlib import Path
+from typing import Any
+
+from emulab.errors import BadInput
+from emulab.workload import capture
+from emulab.workload.files import read_input
+from emulab.workload.kineto import Trace, parse_trace
+from emulab.workload.replay import steps_of, why_not_replayable
+
+
+def inspect_file(path: Path) -> dict[str, Any]:
+    raw = read_input(path)
+    if raw.startswith(capture.MAGIC_NUMBERS):
+        kinds, marked = capture.count_packets(raw, str(path))
+        return {"format": "pcap", "packets": dict(kinds), "ecn_marked": marked, "notes": []}
+    if raw[:4096].lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n").startswith(b"{"):
+        return _trace_facts(parse_trace(raw, str(path)))
+    raise BadInput(f"{path} is neither a PyTorch profiler trace nor a packet capture")
+
+
+def _trace_facts(trace: Trace) -> dict[str, Any]:
+    collectives: dict[str, dict[str, Any]] = {}
+    for op in dict.fromkeys(c.op for c in trace.collectives):
+        sizes = [c.input_bytes for c in trace.collectives if c.op == op]
+        known = [size for size in sizes if size is not None]
+        collectives[op] = {"count": len(sizes), "bytes": sum(known) if known == sizes else None}
+
+    notes = []
+    if trace.rank is None or trace.ranks is None:
+        notes.append("the trace does not give its rank and world size")
+    if any(facts["bytes"] is None for facts in collectives.values()):
+        notes.append("some sizes are missing; record with record_shapes=True")
+    if refusal := why_not_replayable(trace):
+        notes.append(f"it cannot be replayed: {refusal}")
+    facts = {
+        "format": "kineto",
+        "rank": trace.rank,
+        "ranks": trace.ranks,
+        "steps": len(trace.steps_us),
+        "collectives": collectives,
+        "notes": notes,
+    }
+    if not refusal:
+        facts["timeline"] = [
+            {
+                "step": step,
+                "op": c.op,
+                "bytes": c.buffer_bytes,
+                "start_us": round(c.start_us - start_us, 3),
+                "duration_us": round(c.end_us - c.start_us, 3),
+                "overlapped": c.overlapped,
+            }
+            for step, (start_us, _, group) in enumerate(steps_of(trace))
+            for c in group
+        ]
+    return facts
