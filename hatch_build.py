@@ -1,12 +1,12 @@
 """Build hook: compiles the eBPF switch and the pump, and puts the shipped files in the wheel."""
 
-import importlib.util
 import platform
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
+import ziglang
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 NATIVE = Path("emulab/datapath/native")
@@ -16,9 +16,7 @@ KERNEL_HEADERS = {"x86_64": "x86-linux-any", "aarch64": "aarch64-linux-any"}
 
 def compile_native(root: Path, machine: str) -> list[Path]:
     """Compile both programs beside their sources, and return what was written."""
-    zig = importlib.util.find_spec("ziglang")
-    assert zig is not None and zig.origin is not None
-    include = Path(zig.origin).parent / "lib/libc/include"
+    include = Path(ziglang.__file__).parent / "lib/libc/include"
     cc = [sys.executable, "-m", "ziglang", "cc", "-O2", "-Wall", "-Wextra", "-Werror"]
     switch, pump = NATIVE / "switch.bpf.o", NATIVE / "libpump.so"
     sources = sorted(p.name for p in (root / NATIVE).glob("*.c") if ".bpf" not in p.suffixes)
@@ -31,7 +29,16 @@ def compile_native(root: Path, machine: str) -> list[Path]:
             *("-isystem", str(include / KERNEL_HEADERS[machine])),
             *("-o", switch.name),
         ],
-        ["-target", f"{machine}-linux-gnu.2.28", "-shared", "-fPIC", "-s", *sources, "-o", pump.name],
+        [
+            "-target",
+            f"{machine}-linux-gnu.2.28",
+            "-shared",
+            "-fPIC",
+            "-s",
+            *sources,
+            "-o",
+            pump.name,
+        ],
     ):
         subprocess.run([*cc, *arguments], cwd=root / NATIVE, check=True)
     return [switch, pump]

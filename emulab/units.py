@@ -23,7 +23,8 @@ _SIZES = {
 }
 _RATES = {"Tbps": 10**12, "Gbps": 10**9, "Mbps": 10**6, "kbps": 10**3, "bps": 1}
 _TIMES = {name: Decimal(10) ** -(3 * n) for n, name in enumerate(("s", "ms", "us", "ns", "ps"))}
-_OTHER_TIMES = {"µs": _TIMES["us"], "μs": _TIMES["us"], "sec": 1, "min": 60, "h": 3600}
+_READ_TIMES = _TIMES | {"µs": _TIMES["us"], "μs": _TIMES["us"], "sec": _TIMES["s"]}
+_READ_TIMES |= {"min": Decimal(60), "h": Decimal(3600)}
 
 
 def _split(value: object, example: str) -> tuple[Decimal, str]:
@@ -83,10 +84,9 @@ def parse_time(value: object) -> float:
     number, unit = _split(value, "300us")
     if not unit:
         raise ValueError(f"{value} needs a unit, such as {value}us or {value}ms")
-    factors: dict[str, Decimal | int] = {**_TIMES, **_OTHER_TIMES}
-    if unit.lower() not in factors:
+    if unit.lower() not in _READ_TIMES:
         raise ValueError(f"unknown unit in {value}; use ns, us, ms, s, min or h")
-    return float(number * factors[unit.lower()])
+    return float(number * _READ_TIMES[unit.lower()])
 
 
 def _exact(value: float, units: Mapping[str, Decimal | int]) -> str:

@@ -89,7 +89,8 @@ class _QuitOnException(logging.Handler):
 def _import_app(index: int, path: Path) -> str:
     name = f"emulab_app_{index}"
     spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
+    assert spec
+    assert spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     classes = [c for _, c in inspect.getmembers(module, inspect.isclass) if c.__module__ == name]

@@ -3,7 +3,6 @@
 import mmap
 import os
 import socket
-from collections.abc import Iterator
 from typing import Any
 
 from emulab.datapath.bindings import PS, c, ffi
@@ -40,7 +39,10 @@ class Pump:
         self.senders = ffi.new("struct sender[]", connections)
         self.outlets = ffi.new("struct outlet[]", len(switch.ports))
         consumer, producer, ring_bytes = switch.event_ring()
-        self._ring = ffi.from_buffer("uint64_t[]", consumer), ffi.from_buffer("uint64_t[]", producer)
+        self._ring = (
+            ffi.from_buffer("uint64_t[]", consumer),
+            ffi.from_buffer("uint64_t[]", producer),
+        )
         self._sockets: set[Sockets] = set()
         fields = {
             "lab": ffi.addressof(switch.lab),
@@ -99,6 +101,6 @@ class Pump:
             raise LabError(f"the pump failed: {os.strerror(self._pump.error)}")
         return result
 
-    def events(self) -> Iterator[Any]:
-        """Yield what the latest `run` has for Python."""
-        return iter(self._pump.outbox[0 : self._pump.outbox_count])
+    def events(self) -> list[Any]:
+        """Return what the latest `run` has for Python. The next one overwrites it."""
+        return list(self._pump.outbox[0 : self._pump.outbox_count])

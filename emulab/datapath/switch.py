@@ -110,7 +110,9 @@ class BpfSwitch:
         }
         action = c.FLOW_SLOW if decision.slow else c.FLOW_FORWARD if decision.port else c.FLOW_DROP
         entry = [action, decision.port.id if decision.port else 0, decision.queue]
-        self._update("cache", ffi.new("struct flow_key *", key), ffi.new("struct flow_entry *", entry))
+        self._update(
+            "cache", ffi.new("struct flow_key *", key), ffi.new("struct flow_entry *", entry)
+        )
 
     def event_ring(self) -> tuple[mmap.mmap, mmap.mmap, int]:
         """Return the consumer's page, the producer's page with the data after it, and the size."""

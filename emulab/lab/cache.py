@@ -55,7 +55,7 @@ class FlowCache:
         return True
 
     def _follow(self, path: Path, stream: Stream, found: dict[Arrival, Decision]) -> Path | None:
-        """Trace a stream onward from the end of `path`, and return its whole way to the receiver."""
+        """Trace a stream on from the end of `path`, and return its whole way to the receiver."""
         ingress = self._fabric.peer(path[-1])
         if ingress.is_nic or (ingress, stream) in found:
             return path if ingress == stream.dst else None

@@ -25,7 +25,9 @@ class Lab:
         sandbox.furnish()
         self.controller = Controller(plan)  # first, since os-ken takes long to import
         self.ovs = OpenVSwitch(sandbox.SCRATCH / "ovs")
-        self.switch = BpfSwitch(plan.fabric, len(plan.connections), plan.scenario.seed, sandbox.PINS)
+        self.switch = BpfSwitch(
+            plan.fabric, len(plan.connections), plan.scenario.seed, sandbox.PINS
+        )
         self.pump = Pump(self.switch, len(plan.connections))
         mtu = wire.largest_frame(plan.scenario.nic.payload) - wire.ETHERNET_HEADER
         self.network = Network(plan.fabric, max(mtu, _ETHERNET_MTU))

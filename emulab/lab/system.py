@@ -45,7 +45,10 @@ def inside(pid: int) -> Iterator[None]:
         if libc.setns(descriptor, _CLONE_NEWNET):
             raise LabError(f"cannot enter a namespace: {os.strerror(ctypes.get_errno())}")
 
-    with Path("/proc/thread-self/ns/net").open() as home, Path(f"/proc/{pid}/ns/net").open() as away:
+    with (
+        Path("/proc/thread-self/ns/net").open() as home,
+        Path(f"/proc/{pid}/ns/net").open() as away,
+    ):
         enter(away.fileno())
         try:
             yield

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from emulab import wire
 from emulab.scenario.schema import Scenario
 from emulab.topology.buffers import shared_pool
-from emulab.topology.fabric import Fabric
+from emulab.topology.fabric import Fabric, Port
 from emulab.topology.paths import Path
+from emulab.workload.graph import Connection
 
 # CPU time to take a packet over one link, on a current x86-64 core. A slower machine finds out in
 # its first attempt, which is then repeated at a slower clock.
-LINK_CPU_SECONDS = {"cache": 3.5e-6, "ovs": 100e-6}
-CPU_SHARE = 0.5  # the rest is for catching up
+LINK_CPU_SECONDS = {"cache": 3e-6, "ovs": 60e-6}
+BACKLOG_CPU_SECONDS = 15e-6  # for each frame that a port holds back: HTB needs a timer interrupt
+CPU_SHARE = 0.4  # the rest is for catching up
 # A burst must last this long, to cover the time that the machine takes to wake a process.
 BURST_WALL_SECONDS = {"cache": 1.5e-3, "ovs": 20e-3}
 MOST_BURST_FRAMES, FEWEST_BURST_FRAMES = 16, 4
@@ -40,16 +42,43 @@ def slowest_dilation(fabric: Fabric) -> int:
     return int(min(port.rate for port in fabric.ports) / SLOWEST_SHAPED_RATE)
 
 
-def automatic_dilation(scenario: Scenario, fabric: Fabric, paths: Sequence[Path]) -> int:
-    """Return a dilation that covers the peak: every sender at line rate on its longest path."""
-    frame = wire.largest_frame(scenario.nic.payload)
-    crossings: dict[int, float] = {}
+def _backlogged_rate(
+    scenario: Scenario, connections: Sequence[Connection], paths: Sequence[Path]
+) -> float:
+    """Return the total rate of the switch ports that may hold a queue at the same time."""
+    senders: dict[Port, set[Port]] = {}  # by the last port of a path
+    climbers: dict[str, set[Port]] = {}  # by leaf: the NICs that send over its uplinks
+    spreads = False
+    for connection, path in zip(connections, paths, strict=True):
+        senders.setdefault(path[-1], set()).add(path[0])
+        if len(path) > 2:
+            climbers.setdefault(path[1].node, set()).add(path[0])
+        own = scenario.classes[connection.traffic_class]
+        slows = own.ecn and scenario.congestion_control(connection.traffic_class).name != "none"
+        spreads |= own.pfc and not slows
+    uplinks = 0.0
+    for nics in climbers.values():
+        shape = scenario.topologies[next(iter(nics)).network]
+        if len(nics) * shape.link.rate > shape.uplink.rate:
+            uplinks += min(len(nics), shape.spines) * shape.uplink.rate
+    # If only pauses hold the senders back, the spines fill up as well.
+    return uplinks * (1 + spreads) + sum(p.rate for p, nics in senders.items() if len(nics) > 1)
+
+
+def automatic_dilation(
+    scenario: Scenario, fabric: Fabric, connections: Sequence[Connection], paths: Sequence[Path]
+) -> int:
+    """Return a dilation that covers both peaks: all senders at line rate, and all queues full."""
+    frames_per_bit = 1 / wire.frame_seconds(wire.largest_frame(scenario.nic.payload), 1)
+    longest: dict[Port, int] = {}
     for path in paths:
-        per_second = len(path) / wire.frame_seconds(frame, path[0].rate)
-        crossings[path[0].id] = max(crossings.get(path[0].id, 0), per_second)
-    with_acks = sum(crossings.values()) * (1 + 1 / scenario.nic.ack_every)
+        longest[path[0]] = max(longest.get(path[0], 0), len(path))
+    crossings = sum(nic.rate * links for nic, links in longest.items()) * frames_per_bit
+    crossings *= 1 + 1 / scenario.nic.ack_every
+    dequeues = _backlogged_rate(scenario, connections, paths) * frames_per_bit
     dilation = max(
-        with_acks * LINK_CPU_SECONDS[scenario.datapath] / CPU_SHARE,
+        crossings * LINK_CPU_SECONDS[scenario.datapath] / CPU_SHARE,
+        dequeues * BACKLOG_CPU_SECONDS / CPU_SHARE,
         BURST_WALL_SECONDS[scenario.datapath] / burst_seconds(scenario, fabric),
     )
     return min(round_up(dilation), slowest_dilation(fabric))

@@ -97,7 +97,8 @@ def _plan(variant: Variant) -> Plan | None:
         connections=tuple(builder.connections),
         paths=paths,
         bounds=bounds(jobs, paths, scenario),
-        dilation=scenario.clock.dilation or clock.automatic_dilation(scenario, fabric, paths),
+        dilation=scenario.clock.dilation
+        or clock.automatic_dilation(scenario, fabric, builder.connections, paths),
         burst_seconds=clock.burst_seconds(scenario, fabric),
     )
     if plan.least_seconds > LONGEST_RUN:
@@ -125,7 +126,9 @@ def _check_via(scenario: Scenario, fabric: Fabric, routes: Paths) -> Iterator[Pr
             if flow.via is None or flow.src not in fabric.hosts or flow.dst not in fabric.hosts:
                 continue
             ends = fabric.nic(flow.src, job.network), fabric.nic(flow.dst, job.network)
-            crossed = dict.fromkeys(port.node for path in routes.between(*ends) for port in path[1:])
+            crossed = dict.fromkeys(
+                port.node for path in routes.between(*ends) for port in path[1:]
+            )
             if flow.via not in crossed:
                 yield Problem(
                     ("jobs", name, "flows", index, "via"),
@@ -139,7 +142,9 @@ def _check_triggers(jobs: Sequence[Job]) -> Iterator[Problem]:
     for job in jobs:
         if not (trigger := job.trigger) or trigger.of not in steps:
             continue
-        key, first = ("every", trigger.every.steps) if trigger.every else ("at_step", trigger.at_step)
+        key, first = (
+            ("every", trigger.every.steps) if trigger.every else ("at_step", trigger.at_step)
+        )
         if first and first > steps[trigger.of]:
             yield Problem(
                 ("jobs", job.name, key),

@@ -34,7 +34,9 @@ class Loop:
         self._take_paths()
         self._executor = Executor(plan.jobs, self._timeline, self._queue_pairs.send, self._ended)
         self._sampler = Sampler(plan, lab.switch, self._timeline)
-        self._housekeeper = Housekeeper(lab, parent, self._timeline, self._take_paths, self._progress)
+        self._housekeeper = Housekeeper(
+            lab, parent, self._timeline, self._take_paths, self._progress
+        )
         self._losses = verdict.Losses()
         self._lost_ps = 0
         self._overdue_seconds = 0.0

@@ -52,7 +52,9 @@ class Sampler:
         if len(self._times) > 1 and now - self._times[-2] < self._step / 2:
             self._peaks[-2:] = [np.maximum(*self._peaks[-2:])]
             del self._times[-2], self._totals[-2]
-        *by_job, pauses, marks, drops = np.diff(self._totals, axis=0, prepend=0).T.astype(int).tolist()
+        *by_job, pauses, marks, drops = (
+            np.diff(self._totals, axis=0, prepend=0).T.astype(int).tolist()
+        )
         peaks = np.transpose(self._peaks).tolist()
         return Samples(
             self._times,

@@ -20,6 +20,7 @@ from emulab.runner.observation import Attempt, Observation, Progress, Verdict
 
 MOST_ATTEMPTS = 4
 _LEAST_SLOWDOWN, _MOST_SLOWDOWN = 2, 16
+_MARGIN = 1.5
 _POLL_WALL_SECONDS = 0.1
 _GRACE_WALL_SECONDS = 10  # for a lab to hand in its partial result
 _SILENCE_WALL_SECONDS = 60  # a running lab reports many times a second
@@ -28,8 +29,8 @@ _LOG_LINES = 30
 
 def slower(dilation: int, verdict: Verdict) -> int:
     """A lab that lost a share of its time managed only the rest of the pace that it was set."""
-    managed = max(1 - verdict.worst_share, _LEAST_SLOWDOWN / _MOST_SLOWDOWN)
-    return clock.round_up(dilation * _LEAST_SLOWDOWN / managed)
+    managed = max(1 - verdict.worst_share, _MARGIN / _MOST_SLOWDOWN)
+    return clock.round_up(dilation * max(_MARGIN / managed, _LEAST_SLOWDOWN))
 
 
 @dataclass

@@ -76,7 +76,9 @@ Bytes = Annotated[
     int, _within(units.parse_size, units.write_size, 1, 10**13), PlainSerializer(units.write_size)
 ]
 Rate = Annotated[
-    float, _within(units.parse_rate, units.write_rate, 1e3, 3.2e12), PlainSerializer(units.write_rate)
+    float,
+    _within(units.parse_rate, units.write_rate, 1e3, 3.2e12),
+    PlainSerializer(units.write_rate),
 ]
 Time = Annotated[
     float,

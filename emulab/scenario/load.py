@@ -62,9 +62,9 @@ def load(
             faults.append(f"--variant: {source} has no variant {name}; {suggest(name, changes)}")
     names = [name for name in dict.fromkeys(chosen) if name in changes] or list(changes)
     variants = [_build(name, base.part(), changes[name], given) for name in names]
-    for setting in given:
-        if not setting.removes and all(_is_moot(setting, changes[name]) for name in names):
-            faults += setting.refuse("every variant that would run removes it").problems
+    for override in given:
+        if not override.removes and all(_is_moot(override, changes[name]) for name in names):
+            faults += override.refuse("every variant that would run removes it").problems
     return variants, faults
 
 

@@ -31,11 +31,11 @@ def _trace_facts(trace: Trace) -> dict[str, Any]:
     notes = []
     if trace.rank is None or trace.ranks is None:
         notes.append("the trace does not give its rank and world size")
-    if any(facts["bytes"] is None for facts in collectives.values()):
+    if any(each["bytes"] is None for each in collectives.values()):
         notes.append("some sizes are missing; record with record_shapes=True")
     if refusal := why_not_replayable(trace):
         notes.append(f"it cannot be replayed: {refusal}")
-    facts = {
+    facts: dict[str, Any] = {
         "format": "kineto",
         "rank": trace.rank,
         "ranks": trace.ranks,

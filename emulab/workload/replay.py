@@ -34,7 +34,9 @@ def why_not_replayable(trace: Trace) -> str | None:
         )
     if unknown := sorted({c.op for c in trace.collectives} - set(SUPPORTED)):
         return f"it holds {', '.join(unknown)}; replay takes {', '.join(SUPPORTED)}"
-    if len(sizes := {c.group_size for c in trace.collectives} | {trace.ranks}) > 1 + (None in sizes):
+    if len(sizes := {c.group_size for c in trace.collectives} | {trace.ranks}) > 1 + (
+        None in sizes
+    ):
         return "its collectives run in groups smaller than the whole job"
     return None
 

@@ -1,0 +1,20 @@
+"""emulab doctor"""
+
+import os
+
+import typer
+
+from emulab.cli.common import Exit, say
+
+
+def doctor() -> None:
+    """Say what this machine lacks, and the command that mends it."""
+    from emulab.lab.prerequisites import examine
+
+    findings = examine()
+    say(*(f"{'MISSING' if finding.fault else 'ok':8}{finding}" for finding in findings))
+    if any(finding.fault for finding in findings):
+        if not any(finding.subject == "namespaces" for finding in findings):
+            say("The kernel's features are tried once these are in order.")
+        raise typer.Exit(Exit.BAD_INPUT)
+    say(f"This machine can run a lab. Each takes one of its {len(os.sched_getaffinity(0))} CPUs.")

@@ -1,0 +1,48 @@
+"""The `emulab` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from emulab import __version__
+from emulab.cli import doctor, inspect, list_shipped, plan, report, run
+from emulab.cli.common import Exit, say
+from emulab.errors import BadInput
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("run")(run.run)
+app.command("plan")(plan.plan)
+app.command("list")(list_shipped.list_shipped)
+app.command("doctor")(doctor.doctor)
+app.command("report")(report.report)
+app.command("inspect")(inspect.inspect)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"emulab {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A packet-level emulator of AI-cluster networks."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="emulab")
+    except BadInput as error:
+        say(*error.problems, stderr=True)
+        sys.exit(Exit.BAD_INPUT)

@@ -1,0 +1,76 @@
+"""What a lab needs of the machine, and how to mend what is missing."""
+
+import ctypes.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from emulab.lab import sandbox
+from emulab.lab.system import COMMAND_WALL_SECONDS, search_path
+
+_PACKAGES = {
+    "mininet": ("mnexec",),
+    "net-tools": ("ifconfig",),
+    "openvswitch-switch": ("ovs-vswitchd", "ovs-vsctl", "ovsdb-server", "ovsdb-tool"),
+    "iproute2": ("ip", "tc"),
+    "util-linux": ("unshare", "setpriv"),
+}
+_NATIVE = Path(__file__).parent.parent / "datapath/native"
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    fault: str | None = None
+    mend: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.fault}; {self.mend}" if self.fault else self.subject
+
+
+def _need(subject: str, present: object, fault: str, mend: str) -> Finding:
+    return Finding(subject) if present else Finding(subject, fault, mend)
+
+
+def examine(try_kernel: bool = True) -> list[Finding]:
+    """The kernel is tried only if all else is in order."""
+    if sys.platform != "linux":
+        return [Finding("Linux", "a lab needs its kernel", "use a virtual machine")]
+    findings = [_need("root", os.geteuid() == 0, "a lab needs it", "run the command with sudo")]
+    for package, programs in _PACKAGES.items():
+        missing = [name for name in programs if not shutil.which(name, path=search_path())]
+        mend = f"run: sudo apt-get install {package}"
+        findings.append(_need(package, not missing, f"{', '.join(missing)} not found", mend))
+    built = all((_NATIVE / name).exists() for name in ("switch.bpf.o", "libpump.so"))
+    findings += [
+        _need(
+            "libbpf",
+            ctypes.util.find_library("bpf"),
+            "not found",
+            "run: sudo apt-get install libbpf-dev",
+        ),
+        _need("the compiled data path", built, "not built", "install emulab again, with pip"),
+        _need("/dev/net/tun", Path("/dev/net/tun").exists(), "missing", "run: sudo modprobe tun"),
+    ]
+    if try_kernel and not any(finding.fault for finding in findings):
+        findings += _try_kernel()
+    return findings
+
+
+def _try_kernel() -> list[Finding]:
+    done = subprocess.run(
+        sandbox.command("emulab.lab.probe"),
+        env=sandbox.environment(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=COMMAND_WALL_SECONDS,
+    )
+    if done.returncode:
+        cause = (done.stderr.strip().splitlines() or ["they cannot be made"])[-1]
+        return [Finding("namespaces", cause, "use a virtual machine or a privileged container")]
+    return [Finding("namespaces"), *(Finding(*fields) for fields in json.loads(done.stdout))]

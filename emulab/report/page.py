@@ -1,0 +1,50 @@
+"""`report.html`: one file that needs nothing else."""
+
+from pathlib import Path
+
+import jinja2
+import yaml
+
+from emulab.report import figures, summary
+from emulab.results.format import Queue, Result, Run
+from emulab.units import show_size
+
+MOST_QUEUES = 8
+
+
+def _hot_queues(run: Run) -> list[Queue]:
+    """Return the switch queues that did most to shape the result."""
+    of_switches = [queue for queue in run.queues if queue.peak_bytes]
+    of_switches.sort(key=lambda queue: (queue.drops, queue.peak_bytes), reverse=True)
+    return of_switches[:MOST_QUEUES]
+
+
+def render_page(result: Result) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "us": summary.show_us,
+        "size": show_size,
+        "count": "{:,.0f}".format,
+        "yaml": lambda value: yaml.safe_dump(
+            value, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
+        ),
+        "remarks": summary.remarks,
+        "hot_queues": _hot_queues,
+    }
+    environment.tests["sound"] = summary.is_sound
+    svg = figures.time_line(result.runs, "svg").decode()
+    scenario = result.runs[0].scenario
+    page = environment.get_template("page.html").render(
+        result=result,
+        name=scenario.get("name", "emulab"),
+        description=scenario.get("description", ""),
+        sections=summary.sections(result.runs),
+        time_line=svg[svg.index("<svg") :],
+    )
+    return page.encode()

@@ -1,0 +1,114 @@
+"""A result's folder: never overwritten, and owned by the user who called sudo."""
+
+import contextlib
+import fcntl
+import itertools
+import json
+import os
+import re
+import time
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from emulab.errors import BadInput
+from emulab.results.format import FORMAT, Result
+
+RESULT, REPORT, LOG = "result.json", "report.html", "lab.log"
+_DEFAULT_PARENT = Path("results")
+
+
+def _give_to_caller(target: Path | int) -> None:
+    uid, gid = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
+    if os.geteuid() == 0 and uid.isdecimal() and gid.isdecimal():
+        with contextlib.suppress(OSError):  # a folder shared with a VM's host may have no owners
+            os.chown(target, int(uid), int(gid))
+
+
+def _make_folders(path: Path) -> None:
+    for folder in reversed([path, *path.parents]):
+        if not folder.is_dir():
+            folder.mkdir(exist_ok=True)
+            _give_to_caller(folder)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file so that a reader, or a kill, never meets half of it."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)
+    try:
+        with partial.open("xb") as file:
+            _give_to_caller(file.fileno())
+            file.write(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class ResultFolder:
+    """Holds a lock on the folder until the process ends, so two runs never share one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            _make_folders(path)
+            self._lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        except OSError as error:
+            cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
+            raise BadInput(f"cannot make the folder {path}: {cause}") from None
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(f"another run is writing to {path}; choose another --out") from None
+        except OSError:
+            pass  # a file system without locks
+        for name in (RESULT, REPORT, LOG):
+            if os.path.lexists(path / name):
+                raise BadInput(
+                    f"{path / name} exists and is never overwritten; choose another --out"
+                )
+        if not os.access(path, os.W_OK):
+            raise BadInput(f"cannot write to {path}")
+
+    @classmethod
+    def fresh(cls, scenario_name: str) -> "ResultFolder":
+        """Make a folder named for the scenario and the time."""
+        safe_name = re.sub(r"[^\w-]+", "_", scenario_name)[:60]
+        stem = f"{safe_name}-{time.strftime('%Y%m%d-%H%M%S')}"
+        try:
+            _make_folders(_DEFAULT_PARENT)
+            for number in itertools.count(1):
+                path = _DEFAULT_PARENT / (stem if number == 1 else f"{stem}-{number}")
+                with contextlib.suppress(FileExistsError):
+                    path.mkdir()
+                    break
+        except OSError as error:
+            raise BadInput(f"cannot make a folder in {_DEFAULT_PARENT}: {error.strerror}") from None
+        _give_to_caller(path)
+        return cls(path)
+
+    def save(self, result: Result) -> None:
+        text = result.model_dump_json(exclude_unset=True, indent=1)
+        # A list of numbers goes on one line.
+        text = re.sub(r"\[\n[-+\d\s.,e]+\]", lambda numbers: "".join(numbers[0].split()), text)
+        write_whole(self.path / RESULT, f"{text}\n".encode())
+
+
+def load_result(path: Path) -> Result:
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError):
+        raise BadInput(f"{path} is not JSON, or is cut off") from None
+    written = document.get("format") if isinstance(document, dict) else None
+    if isinstance(written, int) and written > FORMAT:
+        raise BadInput(
+            f"{path} has format {written}, and this release reads {FORMAT}; upgrade emulab"
+        )
+    try:
+        return Result.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise BadInput(f"{path} is not an emulab result: {where}: {first['msg']}") from None

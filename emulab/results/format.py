@@ -1,0 +1,156 @@
+"""What `result.json` holds. Times are emulated microseconds unless a name says wall."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+FORMAT = 1
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+
+class DiscardedAttempt(Part):
+    dilation: float
+    reasons: list[str]
+
+
+class Fidelity(Part):
+    verdict: Literal["valid", "invalid"]
+    dilation: float
+    reasons: list[str]
+    worst_lost_share: float = 0.0
+    lost_us: dict[str, float] = {}
+    resolution_us: float = 0.0
+    skipped_us: float = 0.0
+    held_wall_seconds: float = 0.0
+    late_pause_bytes: int = 0
+    discarded_attempts: list[DiscardedAttempt] = []
+
+
+class Jitter(Part):
+    count: int
+    median_us: float
+    worst_us: float
+    spread_us: float
+    p99_us: float | None = None
+
+
+class Flow(Part):
+    src: str
+    dst: str
+    bytes: int
+    fct_us: float | None  # None if it did not finish
+    start_us: float = 0.0
+
+
+class Collective(Part):
+    step: int
+    op: str
+    bytes: int
+    start_us: float
+    time_us: float
+
+
+class Connection(Part):
+    src: str
+    dst: str
+    path: list[str]
+    data_packets: int
+    retransmitted_packets: int
+    naks: int
+    timeouts: int
+    cnps: int
+
+
+class JobResult(Part):
+    kind: str = ""
+    duration_us: float | None = None  # None if it did not finish
+    flows: list[Flow] | None = None
+    time_us: list[float] | None = None
+    busbw_GBps: float | None = None
+    step_us: list[float] | None = None
+    gpu_busy: float | None = None
+    collectives: list[Collective] | None = None
+    checkpoint_us: list[float] | None = None
+    start_us: list[float] = []  # of each repeat, step or checkpoint, an unfinished one too
+    jitter: Jitter | None = None
+    connections: list[Connection] = []
+
+    @property
+    def rounds_us(self) -> list[float]:
+        """The finished repeats, steps or checkpoints."""
+        return self.time_us or self.step_us or self.checkpoint_us or []
+
+
+class Totals(Part):
+    data_packets: int = 0
+    retransmitted_packets: int = 0
+    drops: int = 0
+    ecn_marks: int = 0
+    pfc_pauses: int = 0
+    peak_queue_bytes: int = 0
+    timeouts: int = 0
+    sent_packets: int = 0
+    delivered_packets: int = 0
+    drops_by_cause: dict[str, int] = {}
+    in_flight_packets: int = 0
+    unaccounted_packets: int = 0
+    slow_path_packets: int = 0
+
+
+class Queue(Part):
+    node: str
+    toward: str
+    queue: int
+    traffic_class: str | None
+    sent_packets: int
+    sent_bytes: int
+    peak_bytes: int
+    ecn_marks: int
+    drops: int
+    pfc_pauses: int
+    paused_us: float
+
+
+class Series(Part):
+    """Each value covers the time from the sample before it to `time_us`."""
+
+    time_us: list[float] = []
+    delivered_bytes: dict[str, list[int]] = {}
+    deepest_queue_bytes: dict[str, list[int]] = {}
+    pfc_pauses: list[int] = []
+    ecn_marks: list[int] = []
+    drops: list[int] = []
+
+    @model_validator(mode="after")
+    def _aligned(self) -> "Series":
+        columns = [self.pfc_pauses, self.ecn_marks, self.drops]
+        columns += [*self.delivered_bytes.values(), *self.deepest_queue_bytes.values()]
+        if any(len(column) != len(self.time_us) for column in columns):
+            raise ValueError("every series must be as long as time_us")
+        return self
+
+
+class Run(Part):
+    variant: str
+    seed: int
+    status: Literal["complete", "interrupted", "stalled", "failed"]
+    messages: list[str] = []
+    wall_seconds: float
+    emulated_us: float = 0.0
+    scenario: dict[str, Any]
+    fidelity: Fidelity
+    jobs: dict[str, JobResult]
+    totals: Totals
+    queues: list[Queue] = []
+    series: Series = Series()
+
+
+class Result(Part):
+    format: int
+    emulab: str = ""
+    created: str = ""
+    machine: dict[str, str | int] = {}
+    runs: list[Run] = Field(min_length=1)

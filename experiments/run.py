@@ -1,0 +1,38 @@
+#!/usr/bin/env python3
+"""Sets up what is missing, then runs emulab. It needs only the standard library.
+
+sudo python3 experiments/run.py [SCENARIO] [options]    is `emulab run`
+sudo python3 experiments/run.py VERB [arguments]        is any other verb
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+VERBS = ("run", "plan", "list", "doctor", "report", "inspect")
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(arguments: "list[str]") -> int:
+    if not arguments or arguments[0] not in (*VERBS, "-h", "--help", "--version"):
+        arguments = ["run", *arguments]
+    starts_a_lab = arguments[0] == "run" and not {"-h", "--help"} & set(arguments)
+    python = CHECKOUT / ".venv/bin/python"
+    # With the package there, it reports the lack of root beside the scenario's own faults.
+    if starts_a_lab and os.geteuid() != 0 and not os.access(python, os.X_OK):
+        print("root: a lab needs it; run the command with sudo", file=sys.stderr)
+        return BAD_INPUT
+    scope = [] if starts_a_lab and os.geteuid() == 0 else ["--no-lab"]
+    try:
+        if subprocess.call(["bash", str(CHECKOUT / "scripts/provision.sh"), *scope]):
+            return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    # -B, or root would leave files of its own in the checkout.
+    return os.execv(python, [str(python), "-I", "-B", "-m", "emulab", *arguments])
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
