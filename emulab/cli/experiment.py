@@ -64,28 +64,34 @@ def run_experiment(
             signal.signal(signal_number, lambda *_: stop.set())
 
     runs: list[Run] = []
-    output: list[str] = []
     try:
-        with ProgressDisplay() as display:
-            supervisor = Supervisor(
-                claim.cpu, stop, display.on_attempt, display.on_progress, output.append
-            )
-            for plan in plans:
-                run = summarise(plan, supervisor.run(plan))
-                runs.append(run)
-                folder.save(new_result(runs))
-                display.say(f"{run.status}, {run.fidelity.verdict}, {run.wall_seconds:.1f} s")
-                if stop.is_set():
-                    break
-        if output:
-            write_whole(folder.path / LOG, "\n".join([*output, ""]).encode())
+        try:
+            _run_variants(plans, claim.cpu, stop, folder, runs)
+        finally:
+            print_runs(console(), runs)
         from emulab.report.page import render_page  # Matplotlib takes long to import
 
         write_whole(folder.path / REPORT, render_page(new_result(runs)))
     except OSError as error:
-        print_runs(console(), runs)
         say(f"cannot write to {folder.path}: {error.strerror}", stderr=True)
         return Exit.FAILED
-    print_runs(console(), runs)
     say(f"Wrote {folder.path / RESULT} and {folder.path / REPORT}")
     return exit_status(runs, stop.is_set())
+
+
+def _run_variants(
+    plans: list[Plan], cpu: int, stop: threading.Event, folder: ResultFolder, runs: list[Run]
+) -> None:
+    """Add each run to `runs` and to the result file as it ends."""
+    output: list[str] = []
+    with ProgressDisplay() as display:
+        supervisor = Supervisor(cpu, stop, display.on_attempt, display.on_progress, output.append)
+        for plan in plans:
+            run = summarise(plan, supervisor.run(plan))
+            runs.append(run)
+            folder.save(new_result(runs))
+            if output:
+                write_whole(folder.path / LOG, "\n".join([*output, ""]).encode())
+            display.say(f"{run.status}, {run.fidelity.verdict}, {run.wall_seconds:.1f} s")
+            if stop.is_set():
+                break

@@ -58,8 +58,13 @@ def make_plans(source: str, settings: Sequence[str] = (), chosen: Sequence[str] 
         for fault, names in where.items()
     ]
     if faults:
-        raise BadInput(*faults)
+        raise BadInput(*sorted(faults, key=_place))
     return plans
+
+
+def _place(fault: str) -> tuple[str, int]:
+    source, _, line = fault.partition(": ")[0].rpartition(":")
+    return (source, int(line)) if line.isdecimal() else ("", 0)
 
 
 def _plan(variant: Variant) -> Plan | None:

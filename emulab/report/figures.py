@@ -20,7 +20,7 @@ MOST_COLUMNS = 5
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555")
 _SHADE = "#f3e6cf"
 _ALARM = "#b3261e"
-_EVENTS = {"pfc_pauses": "PFC pauses", "ecn_marks": "ECN marks", "drops": "drops"}
+_EVENTS = {"pfc_pauses": "pauses", "ecn_marks": "marks", "drops": "drops"}
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "text.parse_math": False,  # a $ in a name is a $
@@ -89,8 +89,9 @@ class _TimeLine:
                 panel.set_ylabel("" if column else label)
             if place < len(self._runs):
                 self._draw_run(self._runs[place], list(panels))
-        for panel in first:
-            panel.set_ylim(0, panel.dataLim.ymax * 1.08 if panel.dataLim.ymax > 0 else 1)
+        for row, panel in enumerate(first):
+            top = max(each.dataLim.y1 for each in grid[row :: len(labels)].flat)
+            panel.set_ylim(0, top * 1.08 if top > 0 else 1)
             panel.yaxis.set_major_locator(MaxNLocator(4))
             panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
         first[0].set_xlim(0, max(run.emulated_us for run in self._runs) / 1e3 or 1)

@@ -25,7 +25,7 @@ class Section:
 def show_us(microseconds: float | None) -> str:
     if microseconds is None:
         return ABSENT
-    return f"{microseconds:,.0f} us" if microseconds >= 100 else f"{microseconds:.3g} us"
+    return f"{microseconds:,.0f} us" if microseconds >= 100 else f"{microseconds:.1f} us"
 
 
 def job_kinds(runs: Sequence[Run]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -25,6 +26,7 @@ _POLL_WALL_SECONDS = 0.1
 _GRACE_WALL_SECONDS = 10  # for a lab to hand in its partial result
 _SILENCE_WALL_SECONDS = 60  # a running lab reports many times a second
 _LOG_LINES = 30
+_UNSHARE_NOISE = re.compile("unshare: sigprocmask .*")  # its complaint that its child was killed
 
 
 def slower(dilation: int, verdict: Verdict) -> int:
@@ -81,7 +83,7 @@ class Supervisor:
             finally:
                 _end(process)
             log.seek(0)
-            output = log.read().decode(errors="replace").strip()
+            output = _UNSHARE_NOISE.sub("", log.read().decode(errors="replace")).strip()
         if observation.status == "failed" and output:
             observation.messages.append("\n".join(output.splitlines()[-_LOG_LINES:]))
         if output:

@@ -9,21 +9,11 @@ from emulab.units import show_rate, show_size
 
 
 def cross_check(scenario: Scenario) -> Iterator[Problem]:
-    yield from _networks(scenario)
     yield from _classes(scenario)
     yield from _controller(scenario)
     for name, job in scenario.jobs.items():
         if isinstance(job, CheckpointJob):
             yield from _checkpoint(scenario, name, job)
-
-
-def _networks(scenario: Scenario) -> Iterator[Problem]:
-    for name, network in scenario.networks.items():
-        if (places := network.topology.hosts) < (hosts := scenario.topology.hosts):
-            yield Problem(
-                ("networks", name, "topology"),
-                f"has ports for {places} hosts, and each of the {hosts} needs one",
-            )
 
 
 def _classes(scenario: Scenario) -> Iterator[Problem]:
@@ -53,6 +43,11 @@ def _controller(scenario: Scenario) -> Iterator[Problem]:
     apps = scenario.controller.apps
     if len(set(apps)) < len(apps):
         yield Problem(("controller", "apps"), "an app is listed twice")
+    has_own_app = any(app.endswith(".py") for app in apps)
+    if scenario.controller.load_balancing != "ecmp" and "routing" not in apps and not has_own_app:
+        yield Problem(
+            ("controller", "load_balancing"), "only the routing app can do that; add it to apps"
+        )
 
 
 def _checkpoint(scenario: Scenario, name: str, job: CheckpointJob) -> Iterator[Problem]:

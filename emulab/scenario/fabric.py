@@ -9,6 +9,7 @@ from pydantic import (
     SerializerFunctionWrapHandler,
     TypeAdapter,
     ValidationError,
+    ValidationInfo,
     model_serializer,
     model_validator,
 )
@@ -81,10 +82,16 @@ class LeafSpine(Section):
         return self.link.model_copy(update={k: getattr(given, k) for k in given.model_fields_set})
 
 
+def _seats_every_host(topology: LeafSpine, info: ValidationInfo) -> LeafSpine:
+    if info.context and topology.hosts < (hosts := info.context.hosts or 0):
+        raise ValueError(f"has ports for {topology.hosts} hosts, and each of the {hosts} needs one")
+    return topology
+
+
 class Network(Section):
     """A further fabric, with its own switches and its own NIC in every host."""
 
-    topology: LeafSpine
+    topology: Annotated[LeafSpine, AfterValidator(_seats_every_host)]
 
 
 class Switch(Automatic):

@@ -64,7 +64,7 @@ INLINE int switch_packet(struct __sk_buff *skb, struct lab *lab, struct port *in
 }
 
 /* Ingress of every veth. It runs as the peer's queue lets the packet go. */
-SECTION("tc") int port_ingress(struct __sk_buff *skb) {
+SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
   struct lab *lab = element(&labs, 0);
   struct port *port = element(&ports, skb->ifindex - FIRST_IFINDEX);
   if (!lab || !port || is_link_control(skb))
@@ -94,7 +94,7 @@ SECTION("tc") int port_ingress(struct __sk_buff *skb) {
 }
 
 /* Egress of a NIC: picks the queue by DSCP. */
-SECTION("tc") int nic_egress(struct __sk_buff *skb) {
+SECTION("classifier") int nic_egress(struct __sk_buff *skb) {
   struct lab *lab = element(&labs, 0);
   struct port *nic = element(&ports, skb->ifindex - FIRST_IFINDEX);
   if (!lab || !nic)
@@ -112,7 +112,7 @@ SECTION("tc") int nic_egress(struct __sk_buff *skb) {
 }
 
 /* Ingress of a representor: what Open vSwitch sends enters the port's queues. */
-SECTION("tc") int representor_ingress(struct __sk_buff *skb) {
+SECTION("classifier") int representor_ingress(struct __sk_buff *skb) {
   struct lab *lab = element(&labs, 0);
   uint32_t *out_id = element(&representors, skb->ifindex);
   if (!lab || !out_id)

@@ -1,0 +1,54 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from emulab.plan.plan import make_plans
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+EMULAB = [sys.executable, "-B", "-m", "emulab"]
+
+
+def emulab(*arguments, before=(), **options):
+    command = [*before, *EMULAB, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+
+
+def plan_of(path, *settings):
+    (plan,) = make_plans(str(path), settings)
+    return plan
+
+
+def flows(*pairs, size="10MB", **job):
+    """A flows job from pairs of host numbers, each with optional further keys."""
+    listed = [
+        {"src": f"h{src}", "dst": f"h{dst}", "size": size, **(more[0] if more else {})}
+        for src, dst, *more in pairs
+    ]
+    return {"kind": "flows", "flows": listed, **job}
+
+
+def runs_in(folder):
+    return {run["variant"]: run for run in json.loads((folder / "result.json").read_text())["runs"]}
+
+
+def kernel(name, start, duration, **args):
+    return {"ph": "X", "cat": "kernel", "name": name, "ts": start, "dur": duration, "args": args}
+
+
+def nccl(op, start, duration, floats, **more):
+    args = {"Collective name": op, "In msg nelems": floats, "Out msg nelems": floats}
+    return kernel(
+        "ncclKernel", start, duration, **args | {"dtype": "Float", "Group size": 2} | more
+    )
+
+
+def step(number, start, duration):
+    name = f"ProfilerStep#{number}"
+    return {"ph": "X", "cat": "user_annotation", "name": name, "ts": start, "dur": duration}
+
+
+def write_trace(path, *events):
+    info = {"rank": 0, "world_size": 2}
+    path.write_text(json.dumps({"distributedInfo": info, "traceEvents": events}))
+    return path

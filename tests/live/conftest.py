@@ -1,0 +1,34 @@
+import itertools
+import os
+
+import pytest
+from helpers import emulab, runs_in
+
+from emulab.lab.prerequisites import examine
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _lab_can_start():
+    if faults := [str(finding) for finding in examine() if finding.fault]:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("; ".join(faults))
+
+
+@pytest.fixture
+def run_lab(scenario_file, tmp_path):
+    """Run a shipped scenario, or keys over the small leaf-spine. Return the run, or all by name."""
+    numbers = itertools.count()
+
+    def run(*arguments, status=0, **keys):
+        out = tmp_path / f"out{next(numbers)}"
+        done = emulab("run", *([scenario_file(**keys)] if keys else []), *arguments, "--out", out)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        runs = runs_in(out)
+        for each in runs.values():
+            each["printed"] = done.stdout
+            totals = each["totals"]
+            accounted = ("delivered_packets", "drops", "in_flight_packets", "unaccounted_packets")
+            assert totals["sent_packets"] == sum(totals[key] for key in accounted)
+        return runs if len(runs) > 1 else next(iter(runs.values()))
+
+    return run

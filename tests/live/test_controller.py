@@ -1,0 +1,106 @@
+"""The controller and Open vSwitch decide; the cache only repeats them."""
+
+from pathlib import Path
+
+from helpers import flows
+
+from emulab.workload.inspection import inspect_file
+
+APPS = Path(__file__).parent / "apps"
+BEFORE_AND_AFTER = {"one": flows((0, 4), (0, 4, {"start": "1s"}), size="1MB")}
+
+
+def sent(run):
+    return {(q["node"], q["toward"], q["queue"]): q["sent_bytes"] for q in run["queues"]}
+
+
+def spines(run, job="one"):
+    return [connection["path"][1] for connection in run["jobs"][job]["connections"]]
+
+
+def test_nothing_is_forwarded_without_rules_and_the_run_names_what_is_stuck(run_lab):
+    run = run_lab(controller={"apps": []}, status=1)
+    assert run["status"] == "stalled"
+    assert run["totals"]["delivered_packets"] == 0
+    assert run["totals"]["data_packets"] == run["totals"]["drops_by_cause"]["rule"] == 8 * 245
+    assert run["jobs"]["one"]["flows"][0]["fct_us"] is None
+    assert "h0>h4 of one, 1 MB short" in run["printed"]
+    assert "leaf0 has no rule" in run["printed"]
+
+
+def test_nothing_is_classified_marked_or_paused_without_the_qos_app(run_lab):
+    run = run_lab(controller={"apps": ["routing"]}, jobs={"one": flows((0, 4), (1, 4))})
+    assert {q["queue"] for q in run["queues"] if not q["node"].startswith("h")} == {0}
+    assert run["totals"]["peak_queue_bytes"] > 9e6
+    assert run["totals"]["ecn_marks"] == run["totals"]["pfc_pauses"] == 0
+
+
+def test_a_changed_rule_moves_traffic_to_another_queue(run_lab, tmp_path):
+    apps = ["routing", "qos", str(APPS / "reclassify.py")]
+    carried = sent(run_lab(controller={"apps": apps}, jobs=BEFORE_AND_AFTER))
+    one_flow = 1_000_000 + 245 * 58 + 16
+    assert carried["h0", "leaf0", 3] == 2 * one_flow
+    assert carried["leaf1", "h4", 3] == carried["leaf1", "h4", 4] == one_flow
+    assert f"tick at 0.6 s, now 0.6 s, {one_flow} bytes" in (tmp_path / "out0/lab.log").read_text()
+
+
+def test_routing_steers_around_a_port_that_goes_down(run_lab):
+    apps = ["routing", "qos", str(APPS / "drain_spine.py")]
+    late = flows(*[(0, 4, {"start": "1s"})] * 12, size="10kB")
+    run = run_lab(controller={"apps": apps}, jobs={"one": late})
+    assert set(spines(run)) == {"spine1"}
+    assert run["totals"]["drops"] == 0
+
+
+def test_the_cache_and_open_vswitch_forward_alike(run_lab):
+    pairs = [(n, (n + 4) % 8) for n in range(8)]
+    runs = run_lab(
+        jobs={
+            "a": flows(*pairs[:6], size="100kB"),
+            "b": flows(*pairs[6:], size="50kB", **{"class": "storage"}),
+        },
+        variants={"cache": {}, "ovs": {"datapath": "ovs"}},
+    )
+    assert sent(runs["cache"]) == sent(runs["ovs"])
+    assert runs["cache"]["totals"]["slow_path_packets"] == 0
+    assert runs["ovs"]["totals"]["slow_path_packets"] == 3 * runs["ovs"]["totals"]["sent_packets"]
+
+
+def test_ecmp_follows_the_seed_and_via_overrides_it(run_lab):
+    runs = run_lab(
+        jobs={
+            "one": flows(*[(0, 4)] * 32, size="1kB"),
+            "pinned": flows(*[(1, 5, {"via": "spine1"})] * 8, size="1kB"),
+        },
+        variants={"first": {}, "again": {}, "other": {"seed": 2}},
+    )
+    assert spines(runs["first"]) == spines(runs["again"]) != spines(runs["other"])
+    for run in runs.values():
+        assert set(spines(run, "pinned")) == {"spine1"}
+        assert 8 <= (over_first := spines(run).count("spine0")) <= 24
+        assert sent(run)["leaf0", "spine0", 3] == over_first * (1000 + 58 + 16)
+
+
+def test_an_exception_in_an_app_fails_the_run_and_is_shown(run_lab, tmp_path):
+    app = (APPS / "reclassify.py").read_text().replace('"leaf1"', '"leaf9"')
+    (tmp_path / "broken.py").write_text(app)
+    run = run_lab(controller={"apps": ["routing", "broken.py"]}, jobs=BEFORE_AND_AFTER, status=1)
+    assert run["status"] == "failed"
+    assert "ValueError: there is no switch 'leaf9'" in run["printed"]
+
+
+def test_the_frames_on_a_link_decode_as_rocev2_and_pfc(run_lab, tmp_path, monkeypatch):
+    monkeypatch.setenv("TAP_FILE", str(tmp_path / "link.pcap"))
+    run = run_lab(
+        topology="one-switch",
+        switch={"buffer": "1MB"},
+        classes={"rdma": {"ecn": {"kmin": "100kB", "kmax": "200kB"}}},
+        controller={"apps": ["routing", "qos", str(APPS / "tap.py")]},
+        jobs={"one": flows((0, 4), (1, 4), (2, 4), size="1MB")},
+    )
+    (pauses,) = (q["pfc_pauses"] for q in run["queues"] if q["toward"] == "h0" and q["queue"] == 3)
+    packets = inspect_file(tmp_path / "link.pcap")["packets"]
+    assert packets["write"] == 245
+    assert packets["ack"] == 16
+    assert packets["pfc"] == 2 * pauses > 0
+    assert packets["cnp"] > 0

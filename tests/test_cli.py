@@ -1,0 +1,77 @@
+import ast
+import json
+import os
+import runpy
+import sys
+
+import pytest
+from helpers import CHECKOUT, emulab
+
+from emulab.cli.main import app
+
+# In a user namespace with no mapping, root is nobody but can still read its own files.
+WITHOUT_ROOT = ["unshare", "--user"] if os.geteuid() == 0 else []
+PIPELINE = [
+    *("errors", "units", "wire", "shipped", "scenario", "topology", "workload", "transport"),
+    *("plan", "control", "datapath", "lab", "runner", "results", "report", "cli", "__main__"),
+]
+
+
+def test_a_bad_scenario_starts_nothing(scenario_file, tmp_path):
+    path = scenario_file(nic={"payload": 5}, clock={"dilation": "fast"})
+    done = emulab("run", path, "--out", tmp_path / "out")
+    assert done.returncode == 2
+    assert "nic.payload" in done.stderr
+    assert "clock.dilation" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("verb", ["run", "doctor"])
+def test_without_root_nothing_starts_and_the_mend_is_named(verb, tmp_path):
+    done = emulab(verb, before=WITHOUT_ROOT, cwd=tmp_path)
+    assert done.returncode == 2
+    assert "root: a lab needs it; run the command with sudo" in done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_plan_needs_no_root_and_imports_neither_the_lab_nor_the_apps(scenario_file, tmp_path):
+    (tmp_path / "app.py").write_text("raise SystemExit(9)")
+    path = scenario_file(controller={"apps": ["routing", "app.py"]})
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = emulab("plan", path, "--json", before=WITHOUT_ROOT, env=environment)
+    assert json.loads(done.stdout)["variants"][0]["hosts"] == 8
+    assert not any(name in done.stderr for name in ("mininet", "os_ken", "cffi", "scapy"))
+
+
+def test_list_names_what_is_shipped():
+    listed = emulab("list").stdout
+    assert all(name in listed for name in ("checkpoint-storm", "one-switch", "routing", "qos"))
+
+
+def test_run_py_knows_every_verb():
+    script = runpy.run_path(str(CHECKOUT / "experiments/run.py"))
+    assert set(script["VERBS"]) == {command.name for command in app.registered_commands}
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def test_run_py_needs_only_the_standard_library():
+    modules = {parts[0] for parts in imports_of(CHECKOUT / "experiments/run.py")}
+    assert modules <= sys.stdlib_module_names
+
+
+def test_imports_run_one_way_along_the_pipeline():
+    for path in (CHECKOUT / "emulab").rglob("*.py"):
+        layer = path.relative_to(CHECKOUT / "emulab").parts[0].removesuffix(".py")
+        for top, *inner in imports_of(path):
+            if top == "emulab" and inner[0] in PIPELINE:
+                assert PIPELINE.index(inner[0]) <= PIPELINE.index(layer), f"{path} imports {inner}"
+            assert top != "scapy" or path.name == "capture.py", f"{path} imports GPL code"

@@ -1,0 +1,58 @@
+"""The controller's policy and the cache's reading of it, with no switch."""
+
+import runpy
+from collections import Counter
+
+import pytest
+from helpers import flows, plan_of
+
+from emulab import shipped
+from emulab.lab.trace import Actions, parse_actions
+from emulab.plan.plan import make_plans
+from emulab.topology.paths import Paths
+
+routing = runpy.run_path(str(shipped.controllers()["routing"]))
+
+
+def ports_toward(tables, switch, nic):
+    return [ports for route, ports in tables[switch].items() if ("ipv4_dst", nic.ip) in route.match]
+
+
+def test_a_leaf_spreads_remote_hosts_over_the_uplinks_that_lead_there(scenario_file):
+    fabric = plan_of(scenario_file()).fabric
+    near, far = fabric.nic("h1", "compute"), fabric.nic("h4", "compute")
+    tables = routing["routes"](fabric, [], False)
+    assert ports_toward(tables, "leaf0", near) == [(2,)]
+    assert ports_toward(tables, "leaf0", far) == [(5, 6)]
+    far_uplink = fabric.ports_of["leaf1"][4]
+    assert ports_toward(routing["routes"](fabric, [], False, [far_uplink.id]), "leaf0", far) == [
+        (6,)
+    ]
+
+
+def test_pinning_loads_every_uplink_alike():
+    (plan,) = make_plans("checkpoint-storm", [], ["qos"])
+    pinned = routing["pinned_paths"](plan.fabric, Paths(plan.fabric), plan.connections, True)
+    uplinks = Counter(path[1].id for c, path in pinned.items() if c.job == "save")
+    assert list(uplinks.values()) == [2, 2, 2, 2]
+
+
+def test_via_is_kept_and_the_other_connections_avoid_it(scenario_file):
+    plan = plan_of(scenario_file(jobs={"two": flows((0, 4), (1, 5, {"via": "spine0"}))}))
+    pinned = routing["pinned_paths"](plan.fabric, Paths(plan.fabric), plan.connections, True)
+    assert [pinned[c][2].node for c in plan.connections] == ["spine1", "spine0"]
+
+
+@pytest.mark.parametrize(
+    ("text", "actions"),
+    [
+        ("7", Actions(("7",), 0, None, plain=True)),
+        ("set(skb_priority(0x3)),rep7", Actions(("rep7",), 3, None, plain=True)),
+        ("drop", Actions((), 0, None, plain=True)),
+        ("2,3", Actions(("2", "3"), 0, None, plain=False)),
+        ("set(ipv4(tos=0x88/0xfc)),2", Actions(("2",), 0, 34, plain=False)),
+        ("userspace(pid=0,controller(reason=1,max_len=128))", Actions((), 0, None, plain=False)),
+    ],
+)
+def test_only_a_queue_and_one_output_are_cached(text, actions):
+    assert parse_actions(f"Final flow: unchanged\nDatapath actions: {text}\n") == actions
