@@ -4,6 +4,7 @@ import ctypes.util
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -70,7 +71,9 @@ def _try_kernel() -> list[Finding]:
         text=True,
         timeout=COMMAND_WALL_SECONDS,
     )
+    if done.returncode == -signal.SIGILL:  # NumPy's wheels need x86-64-v2
+        return [Finding("the CPU", "it lacks SSE 4.2", "give the virtual machine its host's CPU")]
     if done.returncode:
-        cause = (done.stderr.strip().splitlines() or ["they cannot be made"])[-1]
+        cause = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
         return [Finding("namespaces", cause, "use a virtual machine or a privileged container")]
     return [Finding("namespaces"), *(Finding(*fields) for fields in json.loads(done.stdout))]

@@ -139,7 +139,7 @@ class _TimeLine:
         for name in (name for name in self._timed if name in run.jobs):
             starts, lengths = _intervals_ms(run.jobs[name])
             colour = self._job_colours[name]
-            if run.jobs[name].flows:
+            if starts and run.jobs[name].flows:
                 ends = np.add(starts, lengths)
                 panel.plot(ends, lengths, "o", color=colour, markersize=4, clip_on=False)
             elif starts:
