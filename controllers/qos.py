@@ -16,7 +16,12 @@ IPV4 = 0x0800
 def configure(api: LabApi, switch: str) -> None:
     scenario, fabric = api.scenario, api.fabric
     pool = shared_pool(scenario, fabric, switch)
-    api.set_buffer(switch, pool=pool, lossy_alpha=scenario.switch.lossy_alpha)
+    api.set_buffer(
+        switch,
+        pool=pool,
+        lossy_alpha=scenario.switch.lossy_alpha,
+        lossy_limit=scenario.switch.lossy_limit,
+    )
     for port in fabric.ports_of[switch]:
         # A port that is faster than the NICs gets that much more of the buffer.
         speed = max(port.rate / scenario.topologies[port.network].link.rate, 1)

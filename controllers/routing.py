@@ -16,7 +16,7 @@ from emulab.topology.fabric import Fabric
 from emulab.topology.paths import Path, Paths
 from emulab.workload.graph import Connection
 
-IPV4, UDP = 0x0800, 17
+IPV4, TCP, UDP = 0x0800, 6, 17
 # Open vSwitch's symmetric_l3l4+udp. Its default hash ignores UDP ports, and so queue pairs.
 HASH_WITH_UDP_PORTS = 3
 
@@ -71,12 +71,13 @@ def routes(
                 match = (("eth_type", IPV4), ("ipv4_dst", nic.ip))
                 table[Route(1, match)] = tuple(port.number for port in hops)
     for connection, path in pinned_paths(fabric, paths, connections, pin_all).items():
+        is_tcp = connection.transport == "tcp"
         exact = (
             ("eth_type", IPV4),
-            ("ip_proto", UDP),
+            ("ip_proto", TCP if is_tcp else UDP),
             ("ipv4_src", path[0].ip),
             ("ipv4_dst", fabric.peer(path[-1]).ip),
-            ("udp_src", connection.udp_port),
+            ("tcp_src" if is_tcp else "udp_src", connection.src_port),
         )
         for port in path[1:-1]:
             tables[port.node][Route(2, exact)] = (port.number,)

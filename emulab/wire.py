@@ -1,9 +1,10 @@
-"""The sizes of RoCEv2 frames."""
+"""The sizes of frames."""
 
 ROCE_PORT = 4791
 ETHERNET_HEADER = 14
 DATA_OVERHEAD = 58  # Ethernet, IP, UDP, BTH and ICRC
 RETH_BYTES = 16  # in the first frame of a message
+TCP_HEADERS = 52  # IP, and TCP with timestamps
 ACK_BYTES = 62
 WIRE_OVERHEAD = 24  # preamble, FCS and gap
 
@@ -20,6 +21,8 @@ def frame_seconds(frame: float, rate: float) -> float:
     return (frame + WIRE_OVERHEAD) * 8 / rate
 
 
-def wire_bytes(size: int, payload: int) -> int:
+def wire_bytes(size: int, payload: int, transport: str = "roce") -> int:
     """Return all that one message of `size` bytes puts on a link."""
+    if transport == "tcp":
+        return size + packets_in(size, payload) * (ETHERNET_HEADER + TCP_HEADERS + WIRE_OVERHEAD)
     return size + RETH_BYTES + packets_in(size, payload) * (DATA_OVERHEAD + WIRE_OVERHEAD)

@@ -11,6 +11,7 @@ description: >
 #  - Paths are pinned evenly over the spines, so that no variant wins or loses by a lucky hash.
 #  - The weights are 90 to 10. With weights nearer each other, `qos` protects less.
 #  - The timeout is 1 ms. At the default 67 ms, `lossy` would measure little but the timeout.
+#    Timeouts so short come many in a row, so the usual limit of 7 retries is lifted.
 #  - The buffer is 32 MiB. It sets how long a queue AllReduce waits behind in a shared class.
 #  - One checkpoint falls into twelve short steps, so the share of GPU time lost is far larger than
 #    in a job that checkpoints every half hour. Compare the worst steps.
@@ -30,6 +31,7 @@ classes:
   storage: {weight: 10}
 nic:
   timeout: 1ms
+  retries: 100
 
 jobs:
   train:

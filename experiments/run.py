@@ -11,14 +11,16 @@ import sys
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-VERBS = ("run", "plan", "list", "doctor", "report", "inspect")
+VERBS = ("run", "plan", "list", "doctor", "shell", "validate", "report", "inspect")
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
 def main(arguments: "list[str]") -> int:
     if not arguments or arguments[0] not in (*VERBS, "-h", "--help", "--version"):
         arguments = ["run", *arguments]
-    starts_a_lab = arguments[0] == "run" and not {"-h", "--help"} & set(arguments)
+    starts_a_lab = arguments[0] in ("run", "shell", "validate") and not {"-h", "--help"} & set(
+        arguments
+    )
     python = CHECKOUT / ".venv/bin/python"
     # With the package there, it reports the lack of root beside the scenario's own faults.
     if starts_a_lab and os.geteuid() != 0 and not os.access(python, os.X_OK):

@@ -54,6 +54,11 @@ if [ -n "$lab" ]; then
   has ovs-vswitchd || packages+=(openvswitch-switch)
   has tc || packages+=(iproute2)
   has setpriv || packages+=(util-linux)
+  # For the shell's users.
+  has ping || packages+=(iputils-ping)
+  has iperf3 || packages+=(iperf3)
+  has tcpdump || packages+=(tcpdump)
+  [ -z "$extras" ] || has tshark || packages+=(tshark)
   # The library's own package has a different name in each release.
   case $(ldconfig -p) in *libbpf.so*) ;; *) packages+=(libbpf-dev) ;; esac
 fi
@@ -92,7 +97,7 @@ if [ -n "$environment" ]; then
   rm -f .venv/provisioned
   .venv/bin/python -Ic 'import pip' 2>/dev/null || "$python" -m venv --clear .venv
   echo "Installing, and compiling the data path. This takes a minute or two."
-  .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$extras" ||
+  PYTHONDONTWRITEBYTECODE=1 .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$extras" ||
     fail "pip could not install emulab"
   .venv/bin/python -m compileall -q emulab controllers
   echo "$fingerprint$extras" >.venv/provisioned

@@ -12,8 +12,30 @@ from emulab.cli.main import app
 # In a user namespace with no mapping, root is nobody but can still read its own files.
 WITHOUT_ROOT = ["unshare", "--user"] if os.geteuid() == 0 else []
 PIPELINE = [
-    *("errors", "units", "wire", "shipped", "scenario", "topology", "workload", "transport"),
-    *("plan", "control", "datapath", "lab", "runner", "results", "report", "cli", "__main__"),
+    *(
+        "errors",
+        "units",
+        "wire",
+        "shipped",
+        "quantities",
+        "congestion",
+        "scenario",
+        "topology",
+        "workload",
+        "transport",
+    ),
+    *(
+        "plan",
+        "control",
+        "datapath",
+        "lab",
+        "runner",
+        "results",
+        "report",
+        "validation",
+        "cli",
+        "__main__",
+    ),
 ]
 
 

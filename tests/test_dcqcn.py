@@ -3,15 +3,14 @@ import random
 
 import pytest
 
-from emulab.scenario.fabric import Dcqcn as Parameters
-from emulab.transport.congestion import Dcqcn
+from emulab.congestion.dcqcn import Dcqcn
 
 LINE = 100e9
 US = 1e-6
 
 
 def rates_of_law(cnps_us, until_us):
-    law, rates, waiting = Dcqcn(LINE, Parameters()), [], sorted(cnps_us)
+    law, rates, waiting = Dcqcn(LINE), [], sorted(cnps_us)
     for now in range(1, until_us):
         while min(law.timer_at, waiting[0] * US if waiting else math.inf) <= (now + 0.25) * US:
             if waiting and waiting[0] * US < law.timer_at:
@@ -47,7 +46,7 @@ def test_lazy_timers_give_the_rates_of_timers_that_always_tick(seed):
 
 
 def test_the_first_notice_halves_the_rate_and_the_timer_rests_after_recovery():
-    law = Dcqcn(LINE, Parameters())
+    law = Dcqcn(LINE)
     law.on_cnp(0)
     law.on_timer(law.timer_at)
     assert law.rate == pytest.approx(LINE / 2, rel=0.02)

@@ -59,7 +59,7 @@ def test_the_seed_alone_picks_the_source_ports(scenario_file):
     path = scenario_file(jobs={"many": flows(*[(0, 4)] * 50)})
 
     def ports(seed):
-        return [c.udp_port for c in plan_of(path, f"seed={seed}").connections]
+        return [c.src_port for c in plan_of(path, f"seed={seed}").connections]
 
     assert ports(1) == ports(1) != ports(2)
     assert len(set(ports(1))) == 50

@@ -10,7 +10,7 @@ from emulab.cli.experiment import exit_status
 from emulab.errors import BadInput
 from emulab.report.page import render_page
 from emulab.results.folder import ResultFolder, load_result
-from emulab.results.summarise import jitter
+from emulab.results.jobs import jitter
 
 # Written by the first release. It is never regenerated: every later one must open it.
 STORED = Path(__file__).parent / "data/result-format-1.json"

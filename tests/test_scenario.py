@@ -163,7 +163,7 @@ def test_set_reaches_into_short_forms(scenario_file):
     path = scenario_file(topology="non-blocking-8", nic={"congestion_control": "dcqcn"})
     scenario = plan_of(path, "topology.link.rate=400G", "nic.congestion_control.g=0.5").scenario
     assert (scenario.topology.spines, scenario.topology.uplink.rate) == (4, 400e9)
-    assert scenario.nic.congestion_control.g == 0.5
+    assert scenario.nic.congestion_control.parameters().g == 0.5
 
 
 def test_paths_start_at_the_scenario_file(scenario_file, tmp_path):

@@ -26,10 +26,11 @@ SAVE = {"kind": "checkpoint", "of": "train", "targets": ["h1"], "size_per_rank":
 def play(path):
     plan, timeline = plan_of(path), Timeline()
 
-    def send(_connection, size, now, delivered):
-        timeline.at(now + size * 1e-9, delivered)
+    def send(op, now, delivered):
+        timeline.at(now + op.size * 1e-9, delivered)
 
     executor = Executor(plan.jobs, timeline, send, lambda *_: None)
+    executor.start(plan.jobs[0])
     while not executor.finished:
         timeline.fire()
     return summarise(plan, Observation("complete", 1, jobs=executor.records))

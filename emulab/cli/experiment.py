@@ -1,24 +1,18 @@
 """The work of `emulab run`: check all, then run the variants and keep each as it ends."""
 
-import signal
 import threading
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from emulab.cli.common import Exit, console, say
 from emulab.cli.progress import ProgressDisplay
-from emulab.errors import BadInput
-from emulab.lab import cpus
-from emulab.lab.prerequisites import examine
-from emulab.plan.plan import Plan, make_plans
+from emulab.cli.starting import await_cpu, checked_plans, stop_on_signals
+from emulab.plan.plan import Plan
 from emulab.report.terminal import print_runs
 from emulab.results.folder import LOG, REPORT, RESULT, ResultFolder, write_whole
-from emulab.results.format import Run
+from emulab.results.format import Capture, Run
 from emulab.results.summarise import new_result, summarise
 from emulab.runner.supervisor import Supervisor
-
-_CPU_WAIT_WALL_SECONDS = 24 * 3600
 
 
 def exit_status(runs: Sequence[Run], interrupted: bool) -> Exit:
@@ -29,40 +23,13 @@ def exit_status(runs: Sequence[Run], interrupted: bool) -> Exit:
     return Exit.INVALID if any(run.fidelity.verdict != "valid" for run in runs) else Exit.DONE
 
 
-def _checked_plans(scenario: str, settings: list[str], variants: list[str]) -> list[Plan]:
-    plans: list[Plan] = []
-    problems: list[str] = []
-    try:
-        plans = make_plans(scenario, settings, variants)
-    except BadInput as error:
-        problems += error.problems
-    problems += [str(finding) for finding in examine(try_kernel=not problems) if finding.fault]
-    if problems:
-        raise BadInput(*problems)
-    return plans
-
-
-def _await_cpu() -> cpus.CpuClaim:
-    for waited in range(_CPU_WAIT_WALL_SECONDS):
-        if claim := cpus.claim_cpu():
-            return claim
-        if not waited:
-            say("Other labs have every CPU. Waiting for one to end.", stderr=True)
-        time.sleep(1)
-    raise BadInput("no CPU came free within a day")
-
-
 def run_experiment(
     scenario: str, settings: list[str], variants: list[str], out: Path | None
 ) -> Exit:
-    plans = _checked_plans(scenario, settings, variants)
+    plans = checked_plans(scenario, settings, variants, "run")
     folder = ResultFolder(out) if out else ResultFolder.fresh(plans[0].scenario.name)
-    claim = _await_cpu()
-    stop = threading.Event()
-    for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal_number != signal.SIGHUP or signal.getsignal(signal_number) != signal.SIG_IGN:
-            signal.signal(signal_number, lambda *_: stop.set())
-
+    claim = await_cpu()
+    stop = stop_on_signals()
     runs: list[Run] = []
     try:
         try:
@@ -87,7 +54,15 @@ def _run_variants(
     with ProgressDisplay() as display:
         supervisor = Supervisor(cpu, stop, display.on_attempt, display.on_progress, output.append)
         for plan in plans:
-            run = summarise(plan, supervisor.run(plan))
+            seen = supervisor.run(plan)
+            run = summarise(plan, seen)
+            run.captures = [
+                Capture(
+                    link=each.link,
+                    file=folder.add_file("-".join([run.variant, *each.link]), ".pcap", pcap),
+                )
+                for each, pcap in zip(plan.scenario.capture, seen.captures, strict=False)
+            ]
             runs.append(run)
             folder.save(new_result(runs))
             if output:

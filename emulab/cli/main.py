@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from emulab import __version__
-from emulab.cli import doctor, inspect, list_shipped, plan, report, run
+from emulab.cli import doctor, inspect, list_shipped, plan, report, run, shell, validate
 from emulab.cli.common import Exit, say
 from emulab.errors import BadInput
 
@@ -21,6 +21,8 @@ app.command("run")(run.run)
 app.command("plan")(plan.plan)
 app.command("list")(list_shipped.list_shipped)
 app.command("doctor")(doctor.doctor)
+app.command("shell")(shell.shell)
+app.command("validate")(validate.validate)
 app.command("report")(report.report)
 app.command("inspect")(inspect.inspect)
 

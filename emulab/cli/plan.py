@@ -1,5 +1,6 @@
 """emulab plan"""
 
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +10,6 @@ from emulab.units import show_size, show_time
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
-    yield facts["variant"]
     yield f"  hosts {facts['hosts']}, switches {facts['switches']}, links {facts['links']}"
     for name, network in facts["networks"].items():
         line = f"  network {name}: {network['link_Gbps']:g} Gb/s"
@@ -21,6 +21,9 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
             )
         yield line if network["spines"] else f"{line}, one switch"
     for name, job in facts["jobs"].items():
+        if not job["bytes"]:
+            yield f"  job {name} ({job['kind']}): not known ahead, and not in the estimate"
+            continue
         least = show_time(job["least_round_us"] / 1e6)
         rounds = "" if job["rounds"] == 1 else f"{job['rounds']:,} x "
         yield (
@@ -46,8 +49,9 @@ def plan(
     if as_json:
         print(json.dumps({"variants": plans, "expected_wall_seconds": total}, indent=1))
         return
-    for each in plans:
-        say(*_lines(each))
+    for name, seeds in itertools.groupby(plans, lambda each: each["variant"]):
+        first, *others = seeds
+        say(f"{name}, for each of {len(others) + 1} seeds" if others else name, *_lines(first))
     say(
         f"Expect {total:,.0f} s of traffic in all, and a few seconds to bring each lab up. "
         "Congestion adds to both emulated and wall time."

@@ -76,9 +76,11 @@ class LabApi:
         """Create or replace one of a port's queues, 0 to 7. Its number is its PFC priority."""
         self._call("set_queue", switch, port, queue, weight, strict, pfc, ecn)
 
-    def set_buffer(self, switch: str, *, pool: int, lossy_alpha: float) -> None:
+    def set_buffer(
+        self, switch: str, *, pool: int, lossy_alpha: float, lossy_limit: int | None = None
+    ) -> None:
         """Size the shared pool. A lossy queue may hold `lossy_alpha` times what is free of it."""
-        self._call("set_buffer", switch, pool, lossy_alpha)
+        self._call("set_buffer", switch, pool, lossy_alpha, lossy_limit)
 
     def set_pause(self, switch: str, port: int, *, alpha: float, headroom: int) -> None:
         """The port pauses its neighbour at `alpha` times the free pool, then takes `headroom`."""

@@ -26,6 +26,8 @@ int bpf_map__set_max_entries(struct bpf_map *, uint32_t entries);
 uint32_t bpf_map__max_entries(const struct bpf_map *);
 int bpf_map__fd(const struct bpf_map *);
 int bpf_map_update_elem(int fd, const void *key, const void *value, uint64_t flags);
+int bpf_map_get_next_key(int fd, const void *key, void *next_key);
+int bpf_map_delete_elem(int fd, const void *key);
 """
 
 ffi = cffi.FFI()

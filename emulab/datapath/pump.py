@@ -3,6 +3,7 @@
 import mmap
 import os
 import socket
+import threading
 from typing import Any
 
 from emulab.datapath.bindings import PS, c, ffi
@@ -44,6 +45,8 @@ class Pump:
             ffi.from_buffer("uint64_t[]", producer),
         )
         self._sockets: set[Sockets] = set()
+        self._holders: set[object] = set()
+        self._holders_lock = threading.Lock()
         fields = {
             "lab": ffi.addressof(switch.lab),
             "ports": switch.ports,
@@ -66,7 +69,9 @@ class Pump:
         outlet.netlink_socket = sockets.netlink.fileno()
         outlet.largest_frame = largest_frame
 
-    def start(self, dilation: int, burst_seconds: float, shortest_delay: float) -> None:
+    def start(
+        self, dilation: int, burst_seconds: float, shortest_delay: float, may_hold: bool
+    ) -> None:
         """Set the clock to zero. The pump wakes often enough to see a pause before it is due."""
         beat_wall = min(burst_seconds / _BEATS_IN_A_BURST, shortest_delay) * dilation
         beat_wall = min(max(beat_wall, _SHORTEST_BEAT_WALL), _LONGEST_BEAT_WALL)
@@ -74,12 +79,23 @@ class Pump:
         self._lab.dilation = dilation
         self._lab.burst = round(burst_seconds * PS)
         self._lab.slack = round(slack_seconds(burst_seconds) * PS)
-        self._lab.stall = round(max(burst_seconds, _BEATS_IN_A_STALL * beat_wall / dilation) * PS)
+        stall = max(burst_seconds, _BEATS_IN_A_STALL * beat_wall / dilation)
+        self._lab.stall = round(stall * PS) if may_hold else c.NEVER
         if c.pump_start(self._pump):
             raise LabError("the pump is out of memory")
 
-    def allow_skipping(self, allowed: bool) -> None:
-        self._pump.may_skip = allowed
+    def forbid_skipping(self, holder: object, forbidden: bool) -> None:
+        """The clock skips idle time only while no holder forbids it."""
+        with self._holders_lock:
+            (self._holders.add if forbidden else self._holders.discard)(holder)
+            self._pump.may_skip = not self._holders
+
+    def report_held_frames(self) -> None:
+        self._pump.tell_held = True
+
+    @property
+    def uncaptured(self) -> int:
+        return int(self._pump.uncaptured)
 
     @property
     def skipped_seconds(self) -> float:

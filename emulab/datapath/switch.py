@@ -5,6 +5,7 @@ import os
 import random
 import socket
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,25 @@ from numpy.typing import NDArray
 from emulab.datapath.bindings import PS, SWITCH_OBJECT, c, ffi, libbpf, ps_per_kib
 from emulab.errors import LabError
 from emulab.topology.fabric import Fabric, Port
-from emulab.transport.addressing import PROTOCOL_UDP, Stream
-from emulab.wire import ROCE_PORT
+from emulab.transport.addressing import Stream
 
 PROGRAMS = ("port_ingress", "nic_egress", "representor_ingress")
 _CACHE_ENTRIES_PER_CONNECTION = 32  # both directions, every hop, and paths given up after changes
+LEARNED_ENTRIES = 16384  # for flows of real programs; further ones stay on the slow path
+_JOURNEYS = 2**18  # packets under way at once
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A flow that the cache does not know."""
+
+    ingress: int
+    src: str
+    dst: str
+    protocol: int
+    src_port: int
+    dst_port: int
+    dscp: int
 
 
 @dataclass(frozen=True)
@@ -43,7 +58,10 @@ def _packed(address: str | None) -> int:
 class BpfSwitch:
     """One program serves every switch and NIC of a lab."""
 
-    def __init__(self, fabric: Fabric, connections: int, seed: int, pin_folder: Path) -> None:
+    def __init__(
+        self, fabric: Fabric, connections: int, seed: int, pin_folder: Path, journeys: bool = False
+    ) -> None:
+        """Without `journeys` there is no room for jitter, telemetry or the kernel's traffic."""
         self._bpf = libbpf()
         self._object = self._bpf.bpf_object__open_file(os.fsencode(SWITCH_OBJECT), ffi.NULL)
         _checked(self._bpf.libbpf_get_error(self._object), "open the eBPF switch")
@@ -52,7 +70,9 @@ class BpfSwitch:
             "representors": len(fabric.ports),
             "buffers": len(fabric.switches),
             "responders": connections + 1,
-            "cache": (connections + 1) * _CACHE_ENTRIES_PER_CONNECTION,
+            "cache": (connections + 1) * _CACHE_ENTRIES_PER_CONNECTION + LEARNED_ENTRIES,
+            "journeys": _JOURNEYS if journeys else 1,
+            "reports": c.REPORTS if journeys else 1,
         }
         for name, count in entries.items():
             _checked(self._bpf.bpf_map__set_max_entries(self._map(name), count), f"size {name}")
@@ -67,7 +87,9 @@ class BpfSwitch:
         self.ports = self._array("ports", "struct port")
         self.buffers = self._array("buffers", "struct buffer")
         self.responders = self._array("responders", "struct responder")
+        self.reports = self._array("reports", "struct report")
         self.lab.dilation = 1
+        self.lab.track_roce = journeys
         self._wire_up(fabric, random.Random(seed))
 
     def _map(self, name: str) -> Any:
@@ -88,6 +110,10 @@ class BpfSwitch:
             shared.random = draws.randrange(1, 2**32)
             shared.ps_per_kib = ps_per_kib(port.rate)
             shared.delay = round(port.delay * PS)
+            shared.latency = round(port.latency * PS)
+            shared.jitter = round(port.flaws.jitter * PS)
+            shared.loss = round(port.flaws.loss * 2**32)
+            shared.chosen_losses = [n for node, n in port.flaws.lose_packets if node == port.node]
 
     def _update(self, name: str, key: Any, value: Any) -> None:
         descriptor = self._bpf.bpf_map__fd(self._map(name))
@@ -103,9 +129,9 @@ class BpfSwitch:
             "port": ingress.id,
             "src": _packed(stream.src.ip),
             "dst": _packed(stream.dst.ip),
-            "src_port": socket.htons(stream.udp_port),
-            "dst_port": socket.htons(ROCE_PORT),
-            "protocol": PROTOCOL_UDP,
+            "src_port": socket.htons(stream.src_port),
+            "dst_port": socket.htons(stream.dst_port),
+            "protocol": stream.protocol,
             "dscp": stream.dscp,
         }
         action = c.FLOW_SLOW if decision.slow else c.FLOW_FORWARD if decision.port else c.FLOW_DROP
@@ -113,6 +139,18 @@ class BpfSwitch:
         self._update(
             "cache", ffi.new("struct flow_key *", key), ffi.new("struct flow_entry *", entry)
         )
+
+    def take_misses(self, most: int) -> Iterator[Miss]:
+        descriptor, key = self._bpf.bpf_map__fd(self._map("misses")), ffi.new("struct flow_key *")
+        for _ in range(most):
+            if self._bpf.bpf_map_get_next_key(descriptor, ffi.NULL, key):
+                return
+            self._bpf.bpf_map_delete_elem(descriptor, key)
+            src, dst = (
+                socket.inet_ntoa(ip.to_bytes(4, sys.byteorder)) for ip in (key.src, key.dst)
+            )
+            ports = socket.ntohs(key.src_port), socket.ntohs(key.dst_port)
+            yield Miss(key.port, src, dst, key.protocol, *ports, key.dscp)
 
     def event_ring(self) -> tuple[mmap.mmap, mmap.mmap, int]:
         """Return the consumer's page, the producer's page with the data after it, and the size."""

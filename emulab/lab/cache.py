@@ -4,7 +4,7 @@ import dataclasses
 import re
 
 from emulab.datapath.bindings import c
-from emulab.datapath.switch import BpfSwitch, Decision
+from emulab.datapath.switch import LEARNED_ENTRIES, BpfSwitch, Decision
 from emulab.errors import LabError
 from emulab.lab import trace
 from emulab.lab.network import bridge_name, representor_name
@@ -15,6 +15,7 @@ from emulab.topology.paths import Path
 from emulab.transport.addressing import Stream, streams
 
 Arrival = tuple[Port, Stream]
+_LEARNED_AT_ONCE = 256
 
 
 class FlowCache:
@@ -23,6 +24,8 @@ class FlowCache:
         self._bypassed = plan.scenario.datapath == "ovs"
         self._streams = [streams(plan.scenario, plan.fabric, each) for each in plan.connections]
         self._entries: dict[Arrival, Decision] = {}
+        self._nics = {port.ip: port for port in plan.fabric.ports if port.is_nic}
+        self._learned = 0
         self._revision: list[str] = []
         numbers = dict(re.findall(r"^\s+(rep\d+) \d+/(\d+):", ovs.ask("dpif/show"), re.MULTILINE))
         self._outputs = {
@@ -53,6 +56,23 @@ class FlowCache:
                 self._switch.cache(*arrival, decision)
         self._entries, self.paths = fresh, paths
         return True
+
+    def learn(self) -> None:
+        """Cache the flows that have missed. Their first packets went through Open vSwitch."""
+        for miss in self._switch.take_misses(_LEARNED_AT_ONCE):
+            src, dst = self._nics.get(miss.src), self._nics.get(miss.dst)
+            if not src or not dst:
+                continue
+            stream = Stream(src, dst, miss.protocol, miss.src_port, miss.dst_port, miss.dscp, 0)
+            ingress = self._fabric.ports[miss.ingress]
+            if (ingress, stream) in self._entries or self._learned >= LEARNED_ENTRIES // 2:
+                continue
+            found: dict[Arrival, Decision] = {}
+            self._follow((self._fabric.peer(ingress),), stream, found)
+            for arrival, decision in found.items():
+                self._switch.cache(*arrival, decision)
+            self._entries |= found
+            self._learned += len(found)
 
     def _follow(self, path: Path, stream: Stream, found: dict[Arrival, Decision]) -> Path | None:
         """Trace a stream on from the end of `path`, and return its whole way to the receiver."""

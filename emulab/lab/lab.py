@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 from emulab import wire
+from emulab.congestion.registry import find_law
 from emulab.datapath.bindings import PS
 from emulab.datapath.pump import Pump
 from emulab.datapath.switch import BpfSwitch
-from emulab.lab import cpus, sandbox
+from emulab.lab import cpus, sandbox, stacks
 from emulab.lab.cache import FlowCache
 from emulab.lab.controller import Controller
 from emulab.lab.network import Network
@@ -15,7 +16,17 @@ from emulab.lab.ovs import OpenVSwitch
 from emulab.lab.ports import Ports
 from emulab.plan.plan import Plan
 
-_ETHERNET_MTU = 1500
+
+def _needs_journeys(plan: Plan) -> bool:
+    """They cost time on every hop, so a lab goes without them if it can."""
+    scenario = plan.scenario
+    laws = {scenario.congestion_control(each.traffic_class).name for each in plan.connections}
+    return (
+        plan.uses_kernel
+        or bool(scenario.capture)
+        or any(port.flaws.jitter for port in plan.fabric.ports)
+        or any(find_law(name).handles("on_ack") for name in laws)
+    )
 
 
 class Lab:
@@ -23,17 +34,24 @@ class Lab:
 
     def __init__(self, plan: Plan, dilation: int, cpu: int) -> None:
         sandbox.furnish()
+        if plan.has_programs:
+            stacks.name_hosts(plan.fabric)  # before the hosts copy the mounts
         self.controller = Controller(plan)  # first, since os-ken takes long to import
         self.ovs = OpenVSwitch(sandbox.SCRATCH / "ovs")
         self.switch = BpfSwitch(
-            plan.fabric, len(plan.connections), plan.scenario.seed, sandbox.PINS
+            plan.fabric,
+            len(plan.connections),
+            plan.scenario.seed,
+            sandbox.PINS,
+            _needs_journeys(plan),
         )
         self.pump = Pump(self.switch, len(plan.connections))
-        mtu = wire.largest_frame(plan.scenario.nic.payload) - wire.ETHERNET_HEADER
-        self.network = Network(plan.fabric, max(mtu, _ETHERNET_MTU))
+        self.network = Network(plan.fabric, plan.scenario.largest_frame - wire.ETHERNET_HEADER)
         self.network.steer_representors(cpu)
         self.ports = Ports(plan, dilation, self.switch)
         self.ports.build(self.network, self.pump)
+        if plan.uses_kernel:
+            stacks.prepare_stacks(plan, dilation, self.network)
 
         calls = ("set_queue", "set_buffer", "set_pause", "queue_stats")
         self.controller.methods = {name: getattr(self.ports, name) for name in calls}

@@ -11,6 +11,7 @@ from typing import Any
 import setuptools  # noqa: F401  # supplies the distutils that Mininet imports
 
 # isort: split
+from mininet.cli import CLI as CLI
 from mininet.link import Intf, Link
 from mininet.net import Mininet
 from mininet.node import Host, OVSSwitch
@@ -124,7 +125,7 @@ class FabricSwitch(OVSSwitch):
     """A bridge of the userspace datapath, so no kernel module is needed."""
 
     def __init__(self, name: str, **params: Any) -> None:
-        super().__init__(name, datapath="user", protocols="OpenFlow13", **params)
+        super().__init__(name, datapath="user", protocols="OpenFlow10,OpenFlow13", **params)
 
     def veths(self) -> list[Any]:
         return [intf for intf in self.intfList() if isinstance(intf, FabricIntf)]
@@ -183,6 +184,11 @@ class Network:
             steering = SYSFS / "class/net" / representor_name(port) / "queues/rx-0/rps_cpus"
             if steering.exists():
                 steering.write_text(mask)
+
+    def slow_path_overflows(self) -> int:
+        """Return the packets that Open vSwitch was too slow to take."""
+        counters = (SYSFS / "class/net").glob("rep*/statistics/tx_dropped")
+        return sum(int(counter.read_text()) for counter in counters)
 
     def connect_controller(self) -> None:
         commands = []

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from emulab import wire
 from emulab.control.api import EcnCurve, QueueStats
 from emulab.datapath import shaping
 from emulab.datapath.bindings import c
@@ -37,7 +36,7 @@ class Ports:
     def __init__(self, plan: Plan, dilation: int, switch: BpfSwitch) -> None:
         self._plan, self._fabric, self._switch = plan, plan.fabric, switch
         self._dilation = dilation
-        self._frame = wire.largest_frame(plan.scenario.nic.payload)
+        self._frame = plan.scenario.largest_frame
         self._queues = {port.id: {0: _Queue(shaping.Share())} for port in plan.fabric.ports}
         self._changed: dict[int, Port] = {}
 
@@ -49,7 +48,7 @@ class Ports:
         pins, sockets = self._switch.pins, Sockets()
         lines = []
         for name in self._fabric.switches:
-            self.set_buffer(name, self._plan.scenario.switch.buffer, _MOST_ALPHA)
+            self.set_buffer(name, self._plan.scenario.switch.buffer, _MOST_ALPHA, None)
             for port in self._fabric.ports_of[name]:
                 self._switch.set_representor(port, network.representor_index(port))
                 pump.attach(port.id, sockets, self._frame)
@@ -150,12 +149,15 @@ class Ports:
         else:
             self._changed[port.id] = port
 
-    def set_buffer(self, switch: str, pool: int, lossy_alpha: float) -> None:
+    def set_buffer(self, switch: str, pool: int, lossy_alpha: float, limit: int | None) -> None:
         first = self._ports_of(switch)[0]
         _require("pool", pool, int, 0, self._plan.scenario.switch.buffer)
         _require("lossy_alpha", lossy_alpha, float, 0, _MOST_ALPHA)
+        limit = _MOST_BYTES if limit is None else limit
+        _require("lossy_limit", limit, int, 1, _MOST_BYTES)
         buffer = self._switch.buffers[self._switch.ports[first.id].node]
         buffer.pool, buffer.lossy_alpha = int(pool), round(lossy_alpha * c.UNITY)
+        buffer.lossy_limit = int(limit)
 
     def set_pause(self, switch: str, number: int, alpha: float, headroom: int) -> None:
         shared = self._switch.ports[self._port(switch, number).id]

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from emulab.errors import LabError
 from emulab.topology.fabric import Port
-from emulab.transport.addressing import TTL, Stream
-from emulab.wire import ROCE_PORT
+from emulab.transport.addressing import PROTOCOL_TCP, PROTOCOL_UDP, TTL, Stream
 
 
 @dataclass(frozen=True)
@@ -18,10 +17,13 @@ class Actions:
 
 
 def describe(ingress: Port, stream: Stream) -> str:
+    transport = f"ip,nw_proto={stream.protocol}"
+    if name := {PROTOCOL_TCP: "tcp", PROTOCOL_UDP: "udp"}.get(stream.protocol):
+        transport = f"{name},{name}_src={stream.src_port},{name}_dst={stream.dst_port}"
     return (
-        f"in_port={ingress.number},udp,dl_src={stream.src.mac},dl_dst={stream.dst.mac},"
+        f"in_port={ingress.number},{transport},dl_src={stream.src.mac},dl_dst={stream.dst.mac},"
         f"nw_src={stream.src.ip},nw_dst={stream.dst.ip},nw_tos={stream.dscp << 2},"
-        f"nw_ecn={stream.ecn},nw_ttl={TTL},udp_src={stream.udp_port},udp_dst={ROCE_PORT}"
+        f"nw_ecn={stream.ecn},nw_ttl={TTL}"
     )
 
 

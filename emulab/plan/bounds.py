@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from emulab import wire
 from emulab.scenario.schema import Scenario
 from emulab.topology.paths import Path
-from emulab.workload.graph import Graph, Job
+from emulab.workload.graph import Connection, Graph, Job
 
 
 @dataclass(frozen=True)
@@ -21,30 +21,47 @@ class Bound:
     busy_seconds: float  # the part of that in which packets move, which alone costs wall time
 
 
-def _critical_path(graph: Graph, paths: Sequence[Path], payload: int, waits: bool) -> float:
+@dataclass(frozen=True)
+class _Traffic:
+    scenario: Scenario
+    connections: Sequence[Connection]
+    paths: Sequence[Path]
+
+    def payload(self, connection: int) -> int:
+        return self.scenario.payload(self.connections[connection].transport)
+
+    def wire_bytes(self, connection: int, size: int) -> int:
+        return wire.wire_bytes(
+            size, self.payload(connection), self.connections[connection].transport
+        )
+
+
+def _critical_path(graph: Graph, traffic: _Traffic, waits: bool) -> float:
     ends: list[float] = []
     for op in graph.ops:
         seconds = op.seconds * waits
         if op.connection is not None:
-            path = paths[op.connection]
-            seconds = wire.wire_bytes(op.size, payload) * 8 / min(port.rate for port in path)
-            seconds += sum(port.delay for port in path)
+            path = traffic.paths[op.connection]
+            seconds = traffic.wire_bytes(op.connection, op.size) * 8 / min(p.rate for p in path)
+            if most_rate := traffic.connections[op.connection].most_rate:
+                seconds = max(seconds, op.size * 8 / most_rate)
+            seconds += sum(port.latency for port in path)
         ends.append(max((ends[before] for before in op.after), default=0.0) + seconds)
     return max(ends)
 
 
-def _busiest_links(graph: Graph, paths: Sequence[Path], scenario: Scenario) -> float:
+def _busiest_links(graph: Graph, traffic: _Traffic) -> float:
     """Return the longest time that a NIC, or the uplinks of a leaf together, need."""
     sent: Counter[int] = Counter()
     for op in graph.ops:
         if op.connection is not None:
-            sent[op.connection] += wire.wire_bytes(op.size, scenario.nic.payload)
+            sent[op.connection] += traffic.wire_bytes(op.connection, op.size)
     seconds: dict[object, float] = {}
     for connection, size in sent.items():
-        first, *trunks, last = paths[connection]
+        first, *trunks, last = traffic.paths[connection]
         rates: dict[object, float] = {first.id: first.rate, last.id: last.rate}
         if trunks:
-            together = trunks[0].rate * scenario.topologies[first.network].spines
+            together = trunks[0].rate * traffic.scenario.topologies[first.network].spines
             rates |= {("up", trunks[0].node): together, ("down", last.node): together}
         for link, rate in rates.items():
             seconds[link] = seconds.get(link, 0.0) + size * 8 / rate
@@ -59,21 +76,30 @@ def _triggered_rounds(job: Job, parent: Bound) -> int:
     return parent.rounds // (every.steps or math.ceil(every.seconds / parent.round_seconds))
 
 
-def bounds(jobs: Sequence[Job], paths: Sequence[Path], scenario: Scenario) -> dict[str, Bound]:
+def bounds(
+    jobs: Sequence[Job],
+    connections: Sequence[Connection],
+    paths: Sequence[Path],
+    scenario: Scenario,
+) -> dict[str, Bound]:
     """`paths` holds one shortest path for each connection."""
-    payload = scenario.nic.payload
+    traffic = _Traffic(scenario, connections, paths)
     found: dict[str, Bound] = {}
     for job in sorted(jobs, key=lambda job: job.trigger is not None):
         rounds = _triggered_rounds(job, found[job.trigger.of]) if job.trigger else job.rounds
+        rounds *= not job.endless
         size = packets = 0
         seconds = busy = 0.0
         for index, graph in enumerate(job.graphs):
             times = len(range(index, rounds, len(job.graphs)))
-            links = _busiest_links(graph, paths, scenario)
-            sends = [op for op in graph.ops if op.connection is not None]
+            links = _busiest_links(graph, traffic)
             size += times * graph.bytes
-            packets += times * sum(wire.packets_in(op.size, payload) for op in sends)
-            seconds += times * max(links, _critical_path(graph, paths, payload, waits=True))
-            busy += times * max(links, _critical_path(graph, paths, payload, waits=False))
+            packets += times * sum(
+                wire.packets_in(op.size, traffic.payload(op.connection))
+                for op in graph.ops
+                if op.connection is not None
+            )
+            seconds += times * max(links, _critical_path(graph, traffic, waits=True))
+            busy += times * max(links, _critical_path(graph, traffic, waits=False))
         found[job.name] = Bound(rounds, size, packets, seconds / max(rounds, 1), seconds, busy)
     return {job.name: found[job.name] for job in jobs}

@@ -1,55 +1,81 @@
 """Chooses how much slower than life the lab runs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from emulab import wire
+from emulab.congestion.registry import SHIPPED
+from emulab.scenario.jobs import CommandJob
 from emulab.scenario.schema import Scenario
 from emulab.topology.buffers import shared_pool
 from emulab.topology.fabric import Fabric, Port
 from emulab.topology.paths import Path
 from emulab.workload.graph import Connection
 
-# CPU time to take a packet over one link, on a current x86-64 core. A slower machine finds out in
-# its first attempt, which is then repeated at a slower clock.
-LINK_CPU_SECONDS = {"cache": 3e-6, "ovs": 60e-6}
+# CPU times on a current x86-64 core. A slower machine finds out in its first attempt, which is then
+# repeated at a slower clock.
+LINK_CPU_SECONDS = {"cache": 3e-6, "ovs": 60e-6}  # to take a packet over one link
 BACKLOG_CPU_SECONDS = 15e-6  # for each frame that a port holds back: HTB needs a timer interrupt
+LAW_CPU_SECONDS = 20e-6  # for each ACK that a congestion-control law is told of
+STACK_CPU_SECONDS = 30e-6  # for each packet that a host's kernel takes
 CPU_SHARE = 0.4  # the rest is for catching up
 # A burst must last this long, to cover the time that the machine takes to wake a process.
 BURST_WALL_SECONDS = {"cache": 1.5e-3, "ovs": 20e-3}
+PROGRAM_BURST_WALL_SECONDS = 10e-3  # longer, since the clock is never held while a program runs
+PROGRAM_ROUND_TRIP_WALL_SECONDS = 6e-3  # so that a program's own clock can measure one
 MOST_BURST_FRAMES, FEWEST_BURST_FRAMES = 16, 4
 SLOWEST_SHAPED_RATE = 10e3  # HTB holds a burst's duration in 32 bits
+TCP_TIMEOUT_WALL_SECONDS = (0.02, 120.0)  # a few of the kernel's ticks, and its own limit
 
 
-def burst_seconds(scenario: Scenario, fabric: Fabric) -> float:
+@dataclass(frozen=True)
+class Load:
+    """What a lab must carry."""
+
+    scenario: Scenario
+    fabric: Fabric
+    connections: Sequence[Connection]
+    paths: Sequence[Path]
+    has_programs: bool  # that are not the lab's own
+
+    @property
+    def uses_kernel(self) -> bool:
+        return self.has_programs or any(each.transport == "tcp" for each in self.connections)
+
+
+def burst_seconds(load: Load) -> float:
     """Return how far HTB may run ahead of the clock.
 
     A longer burst bears more lateness, but blurs queue depths, so it stays well below every
     threshold that acts on them.
     """
-    frame = wire.largest_frame(scenario.nic.payload)
+    scenario, fabric, switch = load.scenario, load.fabric, load.scenario.switch
+    frame = scenario.largest_frame
     rate = max(port.rate for port in fabric.ports if port.is_nic)
-    pool = min(shared_pool(scenario, fabric, switch) for switch in fabric.switches)
-    thresholds = [pool * min(scenario.switch.lossy_alpha, scenario.switch.pfc_alpha, 1)]
-    for job in scenario.jobs.values():
+    pool = min(shared_pool(scenario, fabric, name) for name in fabric.switches)
+    thresholds = [pool * min(switch.lossy_alpha, switch.pfc_alpha, 1), switch.lossy_limit or pool]
+    for job in scenario.traffic_jobs.values():
         if ecn := scenario.classes[job.traffic_class].ecn:
             thresholds.append(ecn.thresholds(rate)[0])
     frames = min(max(min(thresholds) / 4 // frame, FEWEST_BURST_FRAMES), MOST_BURST_FRAMES)
     return frames * wire.frame_seconds(frame, rate)
 
 
-def slowest_dilation(fabric: Fabric) -> int:
-    return int(min(port.rate for port in fabric.ports) / SLOWEST_SHAPED_RATE)
+def slowest_dilation(load: Load) -> int:
+    slowest = min(port.rate for port in load.fabric.ports) / SLOWEST_SHAPED_RATE
+    if load.uses_kernel:
+        slowest = min(slowest, TCP_TIMEOUT_WALL_SECONDS[1] / load.scenario.tcp.min_timeout)
+    return int(slowest)
 
 
-def _backlogged_rate(
-    scenario: Scenario, connections: Sequence[Connection], paths: Sequence[Path]
-) -> float:
+def _backlogged_rate(load: Load) -> float:
     """Return the total rate of the switch ports that may hold a queue at the same time."""
+    scenario = load.scenario
     senders: dict[Port, set[Port]] = {}  # by the last port of a path
     climbers: dict[str, set[Port]] = {}  # by leaf: the NICs that send over its uplinks
     spreads = False
-    for connection, path in zip(connections, paths, strict=True):
+    for connection, path in zip(load.connections, load.paths, strict=True):
         senders.setdefault(path[-1], set()).add(path[0])
         if len(path) > 2:
             climbers.setdefault(path[1].node, set()).add(path[0])
@@ -65,23 +91,60 @@ def _backlogged_rate(
     return uplinks * (1 + spreads) + sum(p.rate for p, nics in senders.items() if len(nics) > 1)
 
 
-def automatic_dilation(
-    scenario: Scenario, fabric: Fabric, connections: Sequence[Connection], paths: Sequence[Path]
-) -> int:
+def _tcp_cpu_share(scenario: Scenario, rate: float, links: int) -> float:
+    """Each segment has an ACK, and waits in the NIC's HTB."""
+    each = 2 * (links * LINK_CPU_SECONDS[scenario.datapath] + STACK_CPU_SECONDS)
+    return (each + BACKLOG_CPU_SECONDS) / wire.frame_seconds(scenario.tcp.mtu, rate)
+
+
+def _roce_cpu_share(scenario: Scenario, connection: Connection, rate: float, links: int) -> float:
+    choice = scenario.congestion_control(connection.traffic_class)
+    ack_every, is_told = scenario.nic.ack_every, True  # a user's law is not looked into
+    if choice.is_shipped:
+        ack_every = getattr(choice.parameters(), "ack_every", ack_every)
+        is_told = SHIPPED[choice.name].handles("on_ack")
+    crossing = links * LINK_CPU_SECONDS[scenario.datapath]
+    each = crossing + (crossing + LAW_CPU_SECONDS * is_told) / ack_every
+    return each / wire.frame_seconds(wire.largest_frame(scenario.nic.payload), rate)
+
+
+def _sending_cpu_shares(load: Load) -> Iterator[float]:
+    """Yield what each NIC costs when it sends all that it can, in CPUs at a dilation of 1."""
+    scenario = load.scenario
+    shares: dict[tuple[Port, int | None], float] = {}
+    receivers: dict[Port, float] = {}
+    for connection, path in zip(load.connections, load.paths, strict=True):
+        rate = connection.most_rate or path[0].rate
+        if connection.transport == "tcp":  # which sends no faster than its receiver takes
+            share = _tcp_cpu_share(scenario, rate, len(path))
+            receivers[path[-1]] = max(receivers.get(path[-1], 0), share)
+        else:
+            key = path[0], connection.id if connection.most_rate else None
+            share = _roce_cpu_share(scenario, connection, rate, len(path))
+            shares[key] = max(shares.get(key, 0), share)
+    yield from (*shares.values(), *receivers.values())
+    if load.has_programs:
+        commands = [job for job in scenario.jobs.values() if isinstance(job, CommandJob)]
+        senders = len({job.host for job in commands if not job.daemon}) or 1
+        yield senders * _tcp_cpu_share(scenario, scenario.topology.link.rate, 4)
+
+
+def automatic_dilation(load: Load) -> int:
     """Return a dilation that covers both peaks: all senders at line rate, and all queues full."""
-    frames_per_bit = 1 / wire.frame_seconds(wire.largest_frame(scenario.nic.payload), 1)
-    longest: dict[Port, int] = {}
-    for path in paths:
-        longest[path[0]] = max(longest.get(path[0], 0), len(path))
-    crossings = sum(nic.rate * links for nic, links in longest.items()) * frames_per_bit
-    crossings *= 1 + 1 / scenario.nic.ack_every
-    dequeues = _backlogged_rate(scenario, connections, paths) * frames_per_bit
-    dilation = max(
-        crossings * LINK_CPU_SECONDS[scenario.datapath] / CPU_SHARE,
-        dequeues * BACKLOG_CPU_SECONDS / CPU_SHARE,
-        BURST_WALL_SECONDS[scenario.datapath] / burst_seconds(scenario, fabric),
-    )
-    return min(round_up(dilation), slowest_dilation(fabric))
+    scenario, burst = load.scenario, burst_seconds(load)
+    frame_bits = wire.frame_seconds(wire.largest_frame(scenario.nic.payload), 1)
+    needs = [
+        sum(_sending_cpu_shares(load)) / CPU_SHARE,
+        _backlogged_rate(load) / frame_bits * BACKLOG_CPU_SECONDS / CPU_SHARE,
+        BURST_WALL_SECONDS[scenario.datapath] / burst,
+    ]
+    if load.uses_kernel:
+        needs.append(TCP_TIMEOUT_WALL_SECONDS[0] / scenario.tcp.min_timeout)
+    if load.has_programs:
+        shortest = 4 * min(port.latency for port in load.fabric.ports)
+        needs.append(PROGRAM_BURST_WALL_SECONDS / burst)
+        needs.append(PROGRAM_ROUND_TRIP_WALL_SECONDS / max(shortest, burst / MOST_BURST_FRAMES))
+    return round_up(max(needs))
 
 
 def round_up(dilation: float) -> int:

@@ -20,6 +20,7 @@ def facts(plan: Plan) -> dict[str, Any]:
         }
     return {
         "variant": plan.variant,
+        "seed": scenario.seed,
         "hosts": len(plan.fabric.hosts),
         "switches": len(plan.fabric.switches),
         "links": len(plan.fabric.cables),

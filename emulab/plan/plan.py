@@ -1,24 +1,25 @@
 """A plan: all that the lab needs to run one variant."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from emulab.errors import BadInput, suggest
-from emulab.plan import clock
+from emulab.errors import BadInput
+from emulab.plan import checks, clock
 from emulab.plan.bounds import Bound, bounds
-from emulab.scenario.jobs import CheckpointJob, FlowsJob, ReplayJob, SteppedJob
+from emulab.scenario.checks import check_plug_ins
+from emulab.scenario.jobs import CheckpointJob, ReplayJob, SteppedJob
 from emulab.scenario.load import Variant, load
 from emulab.scenario.messages import Problem
 from emulab.scenario.schema import Scenario
-from emulab.topology.buffers import shared_pool
 from emulab.topology.fabric import Fabric
 from emulab.topology.leaf_spine import build_fabric
 from emulab.topology.paths import Path, Paths
-from emulab.units import show_size, show_time
-from emulab.wire import largest_frame
+from emulab.units import show_time
 from emulab.workload.build import JobBuilder
 from emulab.workload.graph import Connection, Job
 
+Purpose = Literal["plan", "run", "shell"]
 LONGEST_RUN = 1e6  # emulated seconds; the data path counts picoseconds in 63 bits
 
 
@@ -32,23 +33,34 @@ class Plan:
     paths: tuple[Path, ...]  # one shortest path for each connection; the controller picks the real
     bounds: dict[str, Bound]
     dilation: int
+    slowest_dilation: int
     burst_seconds: float
+    uses_kernel: bool  # whether the hosts' own network stacks send anything
+    has_programs: bool
 
     @property
     def least_seconds(self) -> float:
-        return max(job.start + self.bounds[job.name].seconds for job in self.jobs)
+        ending = [job for job in self.jobs if not job.endless]
+        return max((job.start + self.bounds[job.name].seconds for job in ending), default=0.0)
 
     @property
     def wall_seconds(self) -> float:
         """Estimate the wall time of the traffic. Congestion adds to it."""
         busy = sum(bound.busy_seconds for bound in self.bounds.values())
+        if any(job.endless for job in self.jobs):  # then the fabric is seldom empty for long
+            busy = self.least_seconds
         return min(busy, self.least_seconds) * self.dilation
 
 
-def make_plans(source: str, settings: Sequence[str] = (), chosen: Sequence[str] = ()) -> list[Plan]:
-    """Plan the chosen variants, or all. Raises BadInput with every fault of every variant."""
+def make_plans(
+    source: str, settings: Sequence[str] = (), chosen: Sequence[str] = (), purpose: Purpose = "plan"
+) -> list[Plan]:
+    """Plan the chosen variants, or all. Raises BadInput with every fault of every variant.
+
+    The user's plug-ins are run only if the purpose is to start a lab.
+    """
     variants, faults = load(source, settings, chosen)
-    plans = [plan for variant in variants if (plan := _plan(variant))]
+    plans = [plan for variant in variants for plan in _plans(variant, purpose)]
     where: dict[str, list[str]] = {}
     for variant in variants:
         for fault in dict.fromkeys(variant.faults):
@@ -67,12 +79,19 @@ def _place(fault: str) -> tuple[str, int]:
     return (source, int(line)) if line.isdecimal() else ("", 0)
 
 
-def _plan(variant: Variant) -> Plan | None:
+def _plans(variant: Variant, purpose: Purpose) -> list[Plan]:
+    """Return a plan for each seed."""
     scenario = variant.scenario
     if scenario is None:
-        return None
-    fabric = build_fabric(scenario)
-    routes = Paths(fabric)
+        return []
+    for problem in check_plug_ins(scenario) if purpose != "plan" else ():
+        variant.complain(problem)
+    seeds = range(scenario.seed, scenario.seed + scenario.seeds)
+    singles = (scenario.model_copy(update={"seed": seed, "seeds": 1}) for seed in seeds)
+    return [plan for single in singles if (plan := _plan(variant, single, purpose))]
+
+
+def _build_jobs(variant: Variant, scenario: Scenario) -> tuple[list[Job], list[Connection]]:
     builder = JobBuilder(scenario)
     jobs = []
     for name, job in scenario.jobs.items():
@@ -83,75 +102,48 @@ def _plan(variant: Variant) -> Plan | None:
         except BadInput as error:
             key = ("jobs", name, "trace") if isinstance(job, ReplayJob) else ("jobs", name)
             variant.complain(Problem(key, str(error)))
-    for problem in (*_check_fabric(scenario, fabric), *_check_via(scenario, fabric, routes)):
+    return jobs, builder.connections
+
+
+def _plan(variant: Variant, scenario: Scenario, purpose: Purpose) -> Plan | None:
+    fabric = build_fabric(scenario)
+    routes = Paths(fabric)
+    jobs, connections = _build_jobs(variant, scenario)
+    for problem in (
+        *checks.check_fabric(scenario, fabric),
+        *checks.check_via(scenario, fabric, routes),
+        *checks.check_triggers(jobs),
+    ):
         variant.complain(problem)
-    for problem in _check_triggers(jobs):
-        variant.complain(problem)
+    if not variant.faults and purpose != "shell" and all(job.endless for job in jobs):
+        variant.complain(Problem(("jobs",), "needs at least one job that ends by itself"))
     if variant.faults:
         return None
 
     paths = tuple(
         next(routes.between(fabric.nic(c.src, c.network), fabric.nic(c.dst, c.network), c.via))
-        for c in builder.connections
+        for c in connections
     )
+    has_programs = purpose == "shell" or scenario.has_commands
+    load = clock.Load(scenario, fabric, connections, paths, has_programs)
+    dilation = scenario.clock.dilation or clock.automatic_dilation(load)
+    for problem in checks.check_clock(load, dilation):
+        variant.complain(problem)
     plan = Plan(
         variant=variant.name,
         scenario=scenario,
         fabric=fabric,
         jobs=tuple(jobs),
-        connections=tuple(builder.connections),
+        connections=tuple(connections),
         paths=paths,
-        bounds=bounds(jobs, paths, scenario),
-        dilation=scenario.clock.dilation
-        or clock.automatic_dilation(scenario, fabric, builder.connections, paths),
-        burst_seconds=clock.burst_seconds(scenario, fabric),
+        bounds=bounds(jobs, connections, paths, scenario),
+        dilation=min(dilation, clock.slowest_dilation(load)),
+        slowest_dilation=clock.slowest_dilation(load),
+        burst_seconds=clock.burst_seconds(load),
+        uses_kernel=load.uses_kernel,
+        has_programs=has_programs,
     )
     if plan.least_seconds > LONGEST_RUN:
         cause = f"take {show_time(plan.least_seconds)}; the limit is {show_time(LONGEST_RUN)}"
         variant.complain(Problem(("jobs",), cause))
     return plan
-
-
-def _check_fabric(scenario: Scenario, fabric: Fabric) -> Iterator[Problem]:
-    tightest = min(fabric.switches, key=lambda switch: shared_pool(scenario, fabric, switch))
-    pool = shared_pool(scenario, fabric, tightest)
-    if pool < largest_frame(scenario.nic.payload):
-        yield Problem(
-            ("switch", "buffer"),
-            f"{show_size(scenario.switch.buffer)} leaves {tightest} nothing to share: its ports' "
-            f"reserves and PFC headroom take {show_size(scenario.switch.buffer - pool)}",
-        )
-    if (scenario.clock.dilation or 0) > (most := clock.slowest_dilation(fabric)):
-        yield Problem(("clock", "dilation"), f"tc cannot shape so slow a link; use {most} or less")
-
-
-def _check_via(scenario: Scenario, fabric: Fabric, routes: Paths) -> Iterator[Problem]:
-    for name, job in scenario.jobs.items():
-        for index, flow in enumerate(job.flows) if isinstance(job, FlowsJob) else ():
-            if flow.via is None or flow.src not in fabric.hosts or flow.dst not in fabric.hosts:
-                continue
-            ends = fabric.nic(flow.src, job.network), fabric.nic(flow.dst, job.network)
-            crossed = dict.fromkeys(
-                port.node for path in routes.between(*ends) for port in path[1:]
-            )
-            if flow.via not in crossed:
-                yield Problem(
-                    ("jobs", name, "flows", index, "via"),
-                    f"no shortest path from {flow.src} to {flow.dst} crosses {flow.via}; "
-                    f"{suggest('', crossed)}",
-                )
-
-
-def _check_triggers(jobs: Sequence[Job]) -> Iterator[Problem]:
-    steps = {job.name: job.rounds for job in jobs}
-    for job in jobs:
-        if not (trigger := job.trigger) or trigger.of not in steps:
-            continue
-        key, first = (
-            ("every", trigger.every.steps) if trigger.every else ("at_step", trigger.at_step)
-        )
-        if first and first > steps[trigger.of]:
-            yield Problem(
-                ("jobs", job.name, key),
-                f"{trigger.of} ends after {steps[trigger.of]} steps, before step {first}",
-            )

@@ -34,6 +34,7 @@ def render_page(result: Result) -> bytes:
         "yaml": lambda value: yaml.safe_dump(
             value, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
         ),
+        "name": summary.run_name,
         "remarks": summary.remarks,
         "hot_queues": _hot_queues,
     }
@@ -44,6 +45,10 @@ def render_page(result: Result) -> bytes:
         result=result,
         name=scenario.get("name", "emulab"),
         description=scenario.get("description", ""),
+        variants=[
+            (name, all(map(summary.is_sound, seeds)))
+            for name, seeds in summary.by_variant(result.runs).items()
+        ],
         sections=summary.sections(result.runs),
         time_line=svg[svg.index("<svg") :],
     )

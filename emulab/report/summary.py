@@ -1,5 +1,7 @@
 """The figures that the terminal and the page both show, with the variants side by side."""
 
+import statistics
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,71 +15,135 @@ ROUND_NAMES = {
     "collective": "AllReduce",
     "checkpoint": "checkpoint",
     "flows": "flow",
+    "incast": "repeat",
+    "probe": "round trip",
 }
+
+Show = Callable[[float], str]
+Figure = tuple[str, float | None, Show]  # a label, a value if there is one, and its spelling
+
+
+@dataclass(frozen=True)
+class Cell:
+    """With several seeds, their median, and the least and the most if those differ."""
+
+    value: str
+    spread: str = ""
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
-    rows: list[tuple[str, list[str]]]  # a label, and a cell for each run
+    rows: list[tuple[str, list[Cell]]]  # a label, and a cell for each variant
 
 
-def show_us(microseconds: float | None) -> str:
-    if microseconds is None:
-        return ABSENT
+def show_us(microseconds: float) -> str:
     return f"{microseconds:,.0f} us" if microseconds >= 100 else f"{microseconds:.1f} us"
+
+
+def by_variant(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """Return each variant's runs, one for each seed."""
+    variants: dict[str, list[Run]] = {}
+    for run in runs:
+        variants.setdefault(run.variant, []).append(run)
+    return variants
+
+
+def run_name(run: Run, runs: Sequence[Run]) -> str:
+    has_seeds = len(by_variant(runs)[run.variant]) > 1
+    return f"{run.variant}, seed {run.seed}" if has_seeds else run.variant
 
 
 def job_kinds(runs: Sequence[Run]) -> dict[str, str]:
     return {name: job.kind for run in runs for name, job in run.jobs.items()}
 
 
-def _job_rows(job: JobResult) -> Iterator[tuple[str, str]]:
+def _job_figures(job: JobResult) -> Iterator[Figure]:
     noun = ROUND_NAMES.get(job.kind, "round")
     if job.jitter and job.jitter.count == 1:
-        yield f"{noun} time", show_us(job.jitter.worst_us)
+        yield f"{noun} time", job.jitter.worst_us, show_us
     elif job.jitter:
-        yield f"median {noun}", show_us(job.jitter.median_us)
-        if job.jitter.p99_us is not None:
-            yield f"p99 {noun}", show_us(job.jitter.p99_us)
-        yield f"worst {noun}", show_us(job.jitter.worst_us)
-        yield "spread", show_us(job.jitter.spread_us)
+        yield f"median {noun}", job.jitter.median_us, show_us
+        yield f"p99 {noun}", job.jitter.p99_us, show_us
+        yield f"worst {noun}", job.jitter.worst_us, show_us
+        yield "spread", job.jitter.spread_us, show_us
     if job.kind == "replay" and job.collectives:
-        yield "worst collective", show_us(max(each.time_us for each in job.collectives))
-        yield "all collectives", show_us(sum(each.time_us for each in job.collectives))
-    if job.busbw_GBps is not None:
-        yield "bus bandwidth", f"{job.busbw_GBps:.4g} GB/s"
-    if job.gpu_busy is not None:
-        yield "GPU busy", f"{job.gpu_busy:.1%}"
+        yield "worst collective", max(each.time_us for each in job.collectives), show_us
+        yield "all collectives", sum(each.time_us for each in job.collectives), show_us
+    yield "bus bandwidth", job.busbw_GBps, "{:.4g} GB/s".format
+    yield "goodput", job.goodput_Gbps, "{:.4g} Gb/s".format
+    yield "Jain's index", job.jain_index, "{:.3f}".format
+    yield "GPU busy", job.gpu_busy, "{:.1%}".format
+    yield "exit status", job.exit_status, "{:.0f}".format
+    if job.kind == "command":
+        yield "ran for", job.duration_us, show_us
     if job.duration_us is None:
-        yield "unfinished", f"{job.jitter.count if job.jitter else 0} done"
+        yield "unfinished", job.jitter.count if job.jitter else 0, "{:.0f} done".format
 
 
-_FABRIC: dict[str, Callable[[Run], str]] = {
-    "peak queue": lambda run: show_size(run.totals.peak_queue_bytes),
-    "PFC pauses": lambda run: f"{run.totals.pfc_pauses:,}",
-    "ECN marks": lambda run: f"{run.totals.ecn_marks:,}",
-    "drops": lambda run: f"{run.totals.drops:,}",
-    "resent packets": lambda run: f"{run.totals.retransmitted_packets:,}",
-}
-_RUN: dict[str, Callable[[Run], str]] = {
-    "status": lambda run: run.status,
-    "verdict": lambda run: run.fidelity.verdict,
-    "dilation": lambda run: f"{run.fidelity.dilation:,.0f}",
-    "wall time": lambda run: f"{run.wall_seconds:.1f} s",
-}
+def _fabric_figures(run: Run) -> Iterator[Figure]:
+    count = "{:,.0f}".format
+    yield "peak queue", run.totals.peak_queue_bytes, show_size
+    yield "PFC pauses", run.totals.pfc_pauses, count
+    yield "ECN marks", run.totals.ecn_marks, count
+    yield "drops", run.totals.drops, count
+    yield "resent packets", run.totals.retransmitted_packets, count
+
+
+def _run_figures(run: Run) -> Iterator[Figure]:
+    yield "dilation", run.fidelity.dilation, "{:,.0f}".format
+    yield "wall time", run.wall_seconds, "{:.1f} s".format
+
+
+def _rows(
+    variants: list[list[Run]], figures: Callable[[Run], Iterator[Figure]]
+) -> list[tuple[str, list[Cell]]]:
+    values: dict[str, list[list[float]]] = {}
+    shows: dict[str, Show] = {}
+    for column, seeds in enumerate(variants):
+        for label, value, show in (figure for run in seeds for figure in figures(run)):
+            if value is not None:
+                values.setdefault(label, [[] for _ in variants])[column].append(value)
+                shows[label] = show
+    return [(label, [_cell(each, shows[label]) for each in row]) for label, row in values.items()]
+
+
+def _cell(values: list[float], show: Show) -> Cell:
+    if not values:
+        return Cell(ABSENT)
+    least, most = show(min(values)), show(max(values))
+    number, _, unit = least.partition(" ")
+    least_alone = number if unit == most.partition(" ")[2] else least
+    return Cell(show(statistics.median(values)), f"{least_alone} to {most}" * (least != most))
+
+
+def _words(words: list[str]) -> Cell:
+    counted = Counter(words)
+    return Cell(
+        words[0] if len(counted) == 1 else ", ".join(f"{n} {w}" for w, n in counted.items())
+    )
 
 
 def sections(runs: Sequence[Run]) -> list[Section]:
-    found = []
-    for name, kind in job_kinds(runs).items():
-        cells = [dict(_job_rows(run.jobs[name])) if name in run.jobs else {} for run in runs]
-        labels = dict.fromkeys(label for column in cells for label in column)
-        rows = [(label, [column.get(label, ABSENT) for column in cells]) for label in labels]
-        found.append(Section(name if name == kind else f"{name} ({kind})", rows))
-    for title, figures in (("fabric", _FABRIC), ("run", _RUN)):
-        found.append(Section(title, [(k, list(map(show, runs))) for k, show in figures.items()]))
-    return found
+    variants = list(by_variant(runs).values())
+
+    def of_job(name: str) -> Callable[[Run], Iterator[Figure]]:
+        return lambda run: _job_figures(run.jobs[name]) if name in run.jobs else iter(())
+
+    standing = [
+        ("status", [_words([run.status for run in seeds]) for seeds in variants]),
+        ("verdict", [_words([run.fidelity.verdict for run in seeds]) for seeds in variants]),
+    ]
+    if len(variants) < len(runs):
+        standing.append(("median of", [Cell(f"{len(seeds)} seeds") for seeds in variants]))
+    return [
+        *(
+            Section(name if name == kind else f"{name} ({kind})", _rows(variants, of_job(name)))
+            for name, kind in job_kinds(runs).items()
+        ),
+        Section("fabric", _rows(variants, _fabric_figures)),
+        Section("run", standing + _rows(variants, _run_figures)),
+    ]
 
 
 def is_sound(run: Run) -> bool:

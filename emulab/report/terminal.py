@@ -7,33 +7,39 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from emulab.report.summary import is_sound, remarks, sections
+from emulab.report.summary import by_variant, is_sound, remarks, run_name, sections
 from emulab.results.format import Run
 
 _GAP = 2  # between columns
+_OUTPUT_LINES = 6
 
 
-def _table(runs: Sequence[Run]) -> tuple[Table, int]:
+def _table(variants: Sequence[list[Run]]) -> tuple[Table, int]:
     """Return the table, and the width at which nothing in it wraps."""
     table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
     table.add_column(overflow="fold")
-    for run in runs:
-        style = "" if is_sound(run) else "red"
-        table.add_column(Text(run.variant), justify="right", overflow="fold", style=style)
-    lines = [["", *(run.variant for run in runs)]]
-    for section in sections(runs):
-        table.add_row(Text(section.title, style="bold"))
-        lines.append([section.title, *[""] * len(runs)])
+    for seeds in variants:
+        style = "" if all(map(is_sound, seeds)) else "red"
+        table.add_column(Text(seeds[0].variant), justify="right", overflow="fold", style=style)
+    lines = [["", *(seeds[0].variant for seeds in variants)]]
+
+    def add(line: list[str], style: str = "") -> None:
+        lines.append(line)
+        table.add_row(*map(Text, line), style=style)
+
+    for section in sections([run for seeds in variants for run in seeds]):
+        add([section.title, *[""] * len(variants)], "bold")
         for label, cells in section.rows:
-            lines.append([f"  {label}", *cells])
-            table.add_row(*map(Text, lines[-1]))
+            add([f"  {label}", *(cell.value for cell in cells)])
+            if any(cell.spread for cell in cells):
+                add(["", *(cell.spread for cell in cells)], "dim")
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return table, sum(widths) + _GAP * len(runs)
+    return table, sum(widths) + _GAP * len(variants)
 
 
 def print_runs(console: Console, runs: Sequence[Run]) -> None:
     """Print as many variants side by side as fit, and the rest below."""
-    rest = list(runs)
+    rest = list(by_variant(runs).values())
     while rest:
         count = 1
         while count < len(rest) and _table(rest[: count + 1])[1] <= console.width:
@@ -43,6 +49,12 @@ def print_runs(console: Console, runs: Sequence[Run]) -> None:
         del rest[:count]
     console.print()
     for run in runs:
+        name, style = run_name(run, runs), "" if is_sound(run) else "red"
+        for job_name, job in run.jobs.items():
+            if lines := (job.output or "").strip().splitlines()[-_OUTPUT_LINES:]:
+                said = f"{name}: {job_name} ended its output with (its times are the wall's):"
+                console.print(Text("\n  ".join([said, *lines])), soft_wrap=True)
+        for capture in run.captures:
+            console.print(Text(f"{name}: captured {capture.file}"), soft_wrap=True)
         for remark in remarks(run):
-            style = "" if is_sound(run) else "red"
-            console.print(Text(f"{run.variant}: {remark}", style=style), soft_wrap=True)
+            console.print(Text(f"{name}: {remark}", style=style), soft_wrap=True)

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -45,6 +46,11 @@ def write_whole(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _names_like(text: str) -> Iterator[str]:
+    stem = re.sub(r"[^\w-]+", "_", text)[-60:]
+    return itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+
+
 class ResultFolder:
     """Holds a lock on the folder until the process ends, so two runs never share one."""
 
@@ -73,12 +79,10 @@ class ResultFolder:
     @classmethod
     def fresh(cls, scenario_name: str) -> "ResultFolder":
         """Make a folder named for the scenario and the time."""
-        safe_name = re.sub(r"[^\w-]+", "_", scenario_name)[:60]
-        stem = f"{safe_name}-{time.strftime('%Y%m%d-%H%M%S')}"
         try:
             _make_folders(_DEFAULT_PARENT)
-            for number in itertools.count(1):
-                path = _DEFAULT_PARENT / (stem if number == 1 else f"{stem}-{number}")
+            for name in _names_like(f"{scenario_name}-{time.strftime('%Y%m%d-%H%M%S')}"):
+                path = _DEFAULT_PARENT / name
                 with contextlib.suppress(FileExistsError):
                     path.mkdir()
                     break
@@ -86,6 +90,14 @@ class ResultFolder:
             raise BadInput(f"cannot make a folder in {_DEFAULT_PARENT}: {error.strerror}") from None
         _give_to_caller(path)
         return cls(path)
+
+    def add_file(self, stem: str, suffix: str, content: bytes) -> str:
+        """Write a file under a name like `stem` that is not yet taken, and return that name."""
+        name = next(
+            n + suffix for n in _names_like(stem) if not os.path.lexists(self.path / (n + suffix))
+        )
+        write_whole(self.path / name, content)
+        return name
 
     def save(self, result: Result) -> None:
         text = result.model_dump_json(exclude_unset=True, indent=1)

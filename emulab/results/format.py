@@ -43,6 +43,12 @@ class Flow(Part):
     bytes: int
     fct_us: float | None  # None if it did not finish
     start_us: float = 0.0
+    rate_Gbps: list[float] = []  # for each sample of the run's series
+
+
+class Capture(Part):
+    link: list[str]
+    file: str
 
 
 class Collective(Part):
@@ -60,7 +66,7 @@ class Connection(Part):
     data_packets: int
     retransmitted_packets: int
     naks: int
-    timeouts: int
+    timeouts: int | None
     cnps: int
 
 
@@ -74,6 +80,12 @@ class JobResult(Part):
     gpu_busy: float | None = None
     collectives: list[Collective] | None = None
     checkpoint_us: list[float] | None = None
+    rtt_us: list[float] | None = None
+    goodput_Gbps: float | None = None
+    jain_index: float | None = None
+    output: str | None = None
+    exit_status: int | None = None
+    wall_seconds: float | None = None
     start_us: list[float] = []  # of each repeat, step or checkpoint, an unfinished one too
     jitter: Jitter | None = None
     connections: list[Connection] = []
@@ -81,7 +93,7 @@ class JobResult(Part):
     @property
     def rounds_us(self) -> list[float]:
         """The finished repeats, steps or checkpoints."""
-        return self.time_us or self.step_us or self.checkpoint_us or []
+        return self.time_us or self.step_us or self.checkpoint_us or self.rtt_us or []
 
 
 class Totals(Part):
@@ -145,6 +157,7 @@ class Run(Part):
     jobs: dict[str, JobResult]
     totals: Totals
     queues: list[Queue] = []
+    captures: list[Capture] = []
     series: Series = Series()
 
 

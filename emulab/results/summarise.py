@@ -3,23 +3,12 @@
 import datetime
 import os
 import platform
-import statistics
-from collections.abc import Sequence
-from typing import Any
 
 from emulab import __version__
 from emulab.plan.plan import Plan
 from emulab.results import format as fmt
-from emulab.runner.observation import JobRecord, Observation, Span
-from emulab.scenario.jobs import FlowsJob
-from emulab.workload.collectives import allreduce_bus_bandwidth
-from emulab.workload.graph import Job
-
-SAMPLES_FOR_P99 = 100
-
-
-def _us(seconds: float) -> float:
-    return round(seconds * 1e6, 3)
+from emulab.results.jobs import job_result, us
+from emulab.runner.observation import Observation
 
 
 def new_result(runs: list[fmt.Run]) -> fmt.Result:
@@ -37,21 +26,6 @@ def new_result(runs: list[fmt.Run]) -> fmt.Result:
     )
 
 
-def jitter(times_us: Sequence[float]) -> fmt.Jitter | None:
-    if not times_us:
-        return None
-    enough = len(times_us) >= SAMPLES_FOR_P99
-    return fmt.Jitter(
-        count=len(times_us),
-        median_us=round(statistics.median(times_us), 3),
-        worst_us=max(times_us),
-        spread_us=round(max(times_us) - min(times_us), 3),
-        p99_us=round(statistics.quantiles(times_us, n=100, method="inclusive")[-1], 3)
-        if enough
-        else None,
-    )
-
-
 def summarise(plan: Plan, seen: Observation) -> fmt.Run:
     notes = [
         f"{job.name} wrote no checkpoint: {job.trigger.of} ended before the first was due"
@@ -66,10 +40,10 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         status=seen.status,
         messages=seen.messages + notes,
         wall_seconds=round(seen.wall_seconds, 3),
-        emulated_us=_us(seen.seconds),
+        emulated_us=us(seen.seconds),
         scenario=plan.scenario.settings(),
         fidelity=_fidelity(plan, seen),
-        jobs={job.name: _job(plan, job, seen) for job in plan.jobs},
+        jobs={job.name: job_result(plan, job, seen) for job in plan.jobs},
         totals=_totals(seen),
         queues=[
             fmt.Queue(
@@ -83,12 +57,12 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
                 ecn_marks=queue.marks,
                 drops=queue.drops + queue.headroom_drops,
                 pfc_pauses=queue.pauses,
-                paused_us=_us(queue.paused_seconds),
+                paused_us=us(queue.paused_seconds),
             )
             for queue in seen.queues
         ],
         series=fmt.Series(
-            time_us=[_us(time) for time in samples.times],
+            time_us=[us(time) for time in samples.times],
             delivered_bytes=samples.delivered_bytes,
             deepest_queue_bytes={
                 names.get(queue, f"queue {queue}"): depths
@@ -108,9 +82,9 @@ def _fidelity(plan: Plan, seen: Observation) -> fmt.Fidelity:
         dilation=seen.dilation,
         reasons=reasons,
         worst_lost_share=round(seen.verdict.worst_share, 5),
-        lost_us={who: _us(seconds) for who, seconds in seen.lost_seconds.items()},
-        resolution_us=_us(plan.burst_seconds),
-        skipped_us=_us(seen.skipped_seconds),
+        lost_us={who: us(seconds) for who, seconds in seen.lost_seconds.items()},
+        resolution_us=us(plan.burst_seconds),
+        skipped_us=us(seen.skipped_seconds),
         held_wall_seconds=round(seen.held_wall_seconds, 3),
         late_pause_bytes=seen.counts.late_pause_bytes,
         discarded_attempts=[
@@ -124,6 +98,7 @@ def _totals(seen: Observation) -> fmt.Totals:
     drops = {
         "buffer": sum(queue.drops for queue in seen.queues),
         "headroom": sum(queue.headroom_drops for queue in seen.queues),
+        "link": seen.counts.link_drops,
         "rule": seen.counts.rule_drops,
     }
     return fmt.Totals(
@@ -133,7 +108,7 @@ def _totals(seen: Observation) -> fmt.Totals:
         ecn_marks=sum(queue.marks for queue in seen.queues),
         pfc_pauses=sum(queue.pauses for queue in seen.queues),
         peak_queue_bytes=max((queue.peak_bytes for queue in seen.queues), default=0),
-        timeouts=sum(each.timeouts for each in seen.connections),
+        timeouts=sum(each.timeouts or 0 for each in seen.connections) + seen.counts.tcp_timeouts,
         sent_packets=seen.counts.sent,
         delivered_packets=seen.counts.delivered,
         drops_by_cause=drops,
@@ -141,92 +116,3 @@ def _totals(seen: Observation) -> fmt.Totals:
         unaccounted_packets=seen.counts.unaccounted,
         slow_path_packets=seen.counts.slow_path,
     )
-
-
-def _job(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
-    record = seen.jobs.get(job.name, JobRecord())
-    done = [Span(each.start, each.end) for each in record.rounds if each.end is not None]
-    starts = [each.start for each in record.rounds]
-    duration = None if record.end is None else record.end - (starts or [record.end])[0]
-    times_us = [_us(span.seconds) for span in done]
-    figures: dict[str, Any]
-    if job.kind == "flows":
-        figures = {"flows": _flows(plan, job, record)}
-        times_us = [flow.fct_us for flow in figures["flows"] if flow.fct_us is not None]
-    elif job.kind == "checkpoint":
-        delay = job.graphs[0].ops[0].seconds  # it is no part of the writing
-        starts = [start + delay for start in starts]
-        times_us = [_us(span.seconds - delay) for span in done]
-        duration = done[-1].end - starts[0] if done and duration is not None else duration
-        figures = {"checkpoint_us": times_us}
-    elif job.kind == "collective":
-        figures = {"time_us": times_us, "busbw_GBps": _bus_bandwidth(job, done)}
-    else:
-        figures = _steps(job, record, done)
-    return fmt.JobResult(
-        kind=job.kind,
-        duration_us=None if duration is None else _us(duration),
-        **figures,
-        start_us=[_us(start) for start in starts],
-        jitter=jitter(times_us),
-        connections=[
-            fmt.Connection(
-                src=connection.src,
-                dst=connection.dst,
-                path=list(counted.path),
-                data_packets=counted.packets,
-                retransmitted_packets=counted.retransmitted,
-                naks=counted.naks,
-                timeouts=counted.timeouts,
-                cnps=counted.cnps,
-            )
-            for connection, counted in zip(plan.connections, seen.connections, strict=False)
-            if connection.job == job.name
-        ],
-    )
-
-
-def _flows(plan: Plan, job: Job, record: JobRecord) -> list[fmt.Flow]:
-    spec = plan.scenario.jobs[job.name]
-    assert isinstance(spec, FlowsJob)
-    spans = record.rounds[0].measures if record.rounds else {}
-    return [
-        fmt.Flow(
-            src=flow.src,
-            dst=flow.dst,
-            bytes=flow.size,
-            fct_us=_us(spans[place].seconds) if place in spans else None,
-            start_us=_us(flow.start),
-        )
-        for place, flow in enumerate(spec.flows)
-    ]
-
-
-def _bus_bandwidth(job: Job, done: list[Span]) -> float | None:
-    if not done:
-        return None
-    mean = statistics.fmean(span.seconds for span in done)
-    size = job.graphs[0].measures[0].size
-    return round(allreduce_bus_bandwidth(size, len(job.hosts), mean) / 1e9, 4)
-
-
-def _steps(job: Job, record: JobRecord, done: list[Span]) -> dict[str, Any]:
-    busy = None
-    if done:
-        computing = sum(job.graph(step).compute_seconds for step in range(len(done)))
-        busy = round(computing / ((record.end or done[-1].end) - done[0].start), 4)
-    return {
-        "step_us": [_us(span.seconds) for span in done],
-        "gpu_busy": busy,
-        "collectives": [
-            fmt.Collective(
-                step=step,
-                op=(measure := job.graph(step).measures[place]).kind,
-                bytes=measure.size,
-                start_us=_us(span.start),
-                time_us=_us(span.seconds),
-            )
-            for step, each in enumerate(record.rounds)
-            for place, span in each.measures.items()
-        ],
-    }

@@ -1,9 +1,11 @@
 """Copies the data path's counters out at the end of a run."""
 
+from pathlib import Path
+
 from emulab.datapath.bindings import PS
 from emulab.lab.lab import Lab
 from emulab.plan.plan import Plan
-from emulab.runner.observation import ConnectionRecord, Counts, QueueRecord
+from emulab.runner.observation import Counts, QueueRecord
 
 
 def queue_records(plan: Plan, lab: Lab) -> list[QueueRecord]:
@@ -28,32 +30,32 @@ def queue_records(plan: Plan, lab: Lab) -> list[QueueRecord]:
     ]
 
 
-def connection_records(lab: Lab) -> list[ConnectionRecord]:
-    return [
-        ConnectionRecord(
-            path=tuple(port.node for port in (path or ())[1:]),
-            packets=sender.packets,
-            retransmitted=sender.retransmitted,
-            naks=sender.naks,
-            timeouts=sender.timeouts,
-            cnps=sender.cnps,
-        )
-        for sender, (path, _) in zip(lab.pump.senders, lab.cache.paths, strict=True)
-    ]
-
-
-def counts(lab: Lab, drained: bool) -> Counts:
+def counts(plan: Plan, lab: Lab, drained: bool) -> Counts:
     """Once the fabric has drained, a packet that is neither delivered nor dropped has vanished."""
     shared = lab.switch.lab
-    missing = shared.queued + max(shared.slow_sent - shared.slow_returned, 0)
+    in_slow_path = max(shared.slow_sent - shared.slow_returned, 0)
+    overflowed = min(lab.network.slow_path_overflows(), in_slow_path)
+    refused = (in_slow_path - overflowed) * drained  # by Open vSwitch's rules
+    vanished = overflowed + shared.queued * drained
     return Counts(
         sent=shared.sent,
         delivered=shared.delivered,
-        rule_drops=sum(port.rule_drops for port in lab.switch.ports),
-        in_flight=0 if drained else missing,
+        rule_drops=sum(port.rule_drops for port in lab.switch.ports) + refused,
+        link_drops=sum(port.link_drops for port in lab.switch.ports),
+        tcp_timeouts=_tcp_timeouts(plan, lab) if plan.uses_kernel else 0,
+        in_flight=shared.queued + in_slow_path - refused - vanished,
         slow_path=shared.slow_sent,
-        unaccounted=missing if drained else 0,
+        unaccounted=vanished,
         reordered=shared.reordered,
         lost_events=shared.lost_events,
         late_pause_bytes=shared.late_pause_bytes,
     )
+
+
+def _tcp_timeouts(plan: Plan, lab: Lab) -> int:
+    total = 0
+    for host in plan.fabric.hosts:
+        text = Path(f"/proc/{lab.network.pid_of(host)}/net/netstat").read_text()
+        names, values = (line.split() for line in text.splitlines() if line.startswith("TcpExt:"))
+        total += int(values[names.index("TCPTimeouts")])
+    return total

@@ -5,10 +5,10 @@ from collections.abc import Callable, Generator, Sequence
 
 from emulab.runner.observation import JobRecord, RoundRecord, Span
 from emulab.runner.timeline import Callback, Timeline
-from emulab.workload.graph import Graph, Job
+from emulab.workload.graph import Graph, Job, Op
 
-# Takes a connection, a size, the time, and what to call when the receiver has it all.
-Send = Callable[[int, int, float, Callback], None]
+# Starts a send or a program. Takes the time, and what to call when it has ended.
+Perform = Callable[[Op, float, Callback], None]
 # Is told a job and the index of a round that has just ended.
 RoundEnded = Callable[[Job, int], None]
 
@@ -28,10 +28,15 @@ class _Wiring:
 
 class _Round:
     def __init__(
-        self, graph: Graph, wiring: _Wiring, record: RoundRecord, timeline: Timeline, send: Send
+        self,
+        graph: Graph,
+        wiring: _Wiring,
+        record: RoundRecord,
+        timeline: Timeline,
+        perform: Perform,
     ) -> None:
         self._graph, self._wiring, self._record = graph, wiring, record
-        self._timeline, self._send = timeline, send
+        self._timeline, self._perform = timeline, perform
         self._waits = wiring.waits.copy()
         self._ends = [0.0] * len(graph.ops)
         self._left = len(graph.ops)
@@ -50,10 +55,10 @@ class _Round:
 
     def _start_op(self, index: int, now: float) -> None:
         op, ended = self._graph.ops[index], functools.partial(self._end_op, index)
-        if op.connection is None:
+        if op.connection is None and op.program is None:
             self._timeline.at(now + op.seconds, ended)
         else:
-            self._send(op.connection, op.size, now, ended)
+            self._perform(op, now, ended)
 
     def _end_op(self, index: int, now: float) -> None:
         # News of ends may come slightly out of order, so each start takes the latest of them.
@@ -75,40 +80,43 @@ class _Round:
 
 class Executor:
     def __init__(
-        self, jobs: Sequence[Job], timeline: Timeline, send: Send, round_ended: RoundEnded
+        self, jobs: Sequence[Job], timeline: Timeline, perform: Perform, round_ended: RoundEnded
     ) -> None:
-        self._jobs, self._timeline, self._send = jobs, timeline, send
+        self._jobs, self._timeline, self._perform = jobs, timeline, perform
         self._round_ended = round_ended
         self._wirings = {id(graph): _Wiring(graph) for job in jobs for graph in job.graphs}
         self.records = {job.name: JobRecord() for job in jobs}
         self._unfinished = 0
-        for job in jobs:
-            if job.trigger is None:
-                self._unfinished += 1
-                timeline.at(job.start, functools.partial(self._begin, job))
+
+    def start(self, job: Job, after: float = 0.0) -> None:
+        """Play a job that has no trigger, and those that it triggers. `after` adds to its start."""
+        for each in self._jobs:
+            if each is job or (each.trigger and each.trigger.of == job.name):
+                self.records[each.name] = JobRecord()
+        self._unfinished += not job.endless
+        self._timeline.at(after + job.start, functools.partial(self._begin, job))
 
     @property
     def finished(self) -> bool:
         return not self._unfinished
 
-    def _begin(self, job: Job, _now: float) -> None:
-        play = self._play(job)
+    def _begin(self, job: Job, start: float) -> None:
+        play = self._play(job, start)
 
         def resume(now: float) -> None:
             try:
                 play.send(now).when_done(resume)
             except StopIteration:
-                self._unfinished -= 1
+                self._unfinished -= not job.endless
 
         next(play).when_done(resume)
 
-    def _play(self, job: Job) -> Generator[_Round, float, None]:
+    def _play(self, job: Job, now: float) -> Generator[_Round, float, None]:
         """Yield each round that the job must wait for, and take the time at which it ended."""
         record = self.records[job.name]
         followers = [(f, f.trigger) for f in self._jobs if f.trigger and f.trigger.of == job.name]
         writing: dict[str, _Round] = {}
-        written_at = {follower.name: job.start for follower, _ in followers}
-        now = job.start
+        written_at = {follower.name: now for follower, _ in followers}
         for steps_done in range(job.rounds + 1):
             step_start, blocking = now, []
             for follower, trigger in followers:
@@ -132,7 +140,7 @@ class Executor:
         index = len(rounds)
         graph = job.graph(index)
         rounds.append(RoundRecord(since))
-        started = _Round(graph, self._wirings[id(graph)], rounds[-1], self._timeline, self._send)
+        started = _Round(graph, self._wirings[id(graph)], rounds[-1], self._timeline, self._perform)
         started.when_done(lambda _: self._round_ended(job, index))
         started.start(now)
         return started

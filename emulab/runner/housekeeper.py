@@ -65,7 +65,7 @@ class Housekeeper:
             self._answer_due = now + min(controller.tick_periods[app] for app in self._ticks_due)
             controller.tick(now, self._ticks_due)
             self._ticks_due = []
-        self._lab.pump.allow_skipping(self._answer_due is None)
+        self._lab.pump.forbid_skipping(self, self._answer_due is not None)
 
     def _keep_house(self, data_cpu: int) -> None:
         cpus.keep_off(data_cpu, 0)
@@ -88,6 +88,7 @@ class Housekeeper:
         lab.ports.flush()
         if lab.cache.refresh():
             self._paths_changed()
+        lab.cache.learn()
         if answered:
             with self._lock:
                 assert self._answer_due is not None

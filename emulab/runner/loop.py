@@ -1,9 +1,14 @@
 """The event loop of one attempt. The pump and Python take turns on one CPU, in emulated order."""
 
+import copy
 import gc
 import sys
 import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
 from multiprocessing.connection import Connection as Channel
+from typing import TypeVar
 
 from emulab import wire
 from emulab.datapath.bindings import PS, c
@@ -11,16 +16,20 @@ from emulab.errors import LabError
 from emulab.lab import cpus
 from emulab.lab.lab import Lab
 from emulab.runner import counters, stuck, verdict
+from emulab.runner.captures import Captures
 from emulab.runner.executor import Executor
 from emulab.runner.housekeeper import Housekeeper
 from emulab.runner.observation import Attempt, Observation, Progress, Status
-from emulab.runner.queue_pairs import QueuePairs
+from emulab.runner.programs import Programs
 from emulab.runner.sampler import Sampler
-from emulab.runner.timeline import Timeline
-from emulab.workload.graph import Job
+from emulab.runner.timeline import Callback, Timeline
+from emulab.runner.transfers import Transfers
+from emulab.workload.graph import Job, Op
 
+_Answer = TypeVar("_Answer")
 _TURN_WALL_SECONDS = 0.02  # the longest that the pump runs before Python looks around
 _STILL_WALL_SECONDS = 3.0  # with packets queued and none moving, after which a run has stalled
+_NOTABLE_SHARE = 0.2  # of the wall time, above which a slow plug-in is named
 _LAGGARDS = {"senders": c.LAG_SENDER, "ports": c.LAG_PORT, "PFC gates": c.LAG_GATE}
 
 
@@ -30,80 +39,128 @@ class Loop:
         plan = self._plan = attempt.plan
         self._shared = lab.switch.lab
         self._timeline = Timeline()
-        self._queue_pairs = QueuePairs(plan, lab.switch, lab.pump, self._timeline)
-        self._take_paths()
-        self._executor = Executor(plan.jobs, self._timeline, self._queue_pairs.send, self._ended)
+        self._transfers = Transfers(plan, lab, attempt.dilation, self._timeline)
+        self._programs = Programs(plan, lab, attempt.dilation, self._timeline)
+        self._captures = Captures(plan, lab)
+        self._executor = Executor(plan.jobs, self._timeline, self._perform, self._ended)
+        self.records = self._executor.records
         self._sampler = Sampler(plan, lab.switch, self._timeline)
         self._housekeeper = Housekeeper(
-            lab, parent, self._timeline, self._take_paths, self._progress
+            lab, parent, self._timeline, self._transfers.take_paths, self._progress
         )
+        self._errands: deque[Callable[[], object]] = deque()
         self._losses = verdict.Losses()
         self._lost_ps = 0
         self._overdue_seconds = 0.0
         self._spoilt = False
         self._received = lab.switch.received_bytes()
+        self._planned = [each.id for each in plan.connections if plan.bounds[each.job].bytes]
         self._planned_bytes = sum(bound.bytes for bound in plan.bounds.values())
         slowest = min(port.rate for port in plan.fabric.ports)
-        frame = wire.frame_seconds(wire.largest_frame(plan.scenario.nic.payload), slowest)
+        frame = wire.frame_seconds(plan.scenario.largest_frame, slowest)
         # A gate reopens two link delays after its queue has drained.
         longest_rest = 2 * (frame + max(port.delay for port in plan.fabric.ports))
         self._still_wall = _STILL_WALL_SECONDS + longest_rest * attempt.dilation
         self._moved, self._moved_wall = -1, 0.0
+        self._began_wall = self._checked_wall = 0.0
 
     def run(self) -> Observation:
-        plan, attempt = self._plan, self._attempt
-        self._housekeeper.start(attempt.cpu)
+        """Play every job to its end."""
+        for job in self._plan.jobs:
+            if job.trigger is None:
+                self._executor.start(job)
+        status, messages = self.play(lambda: self._executor.finished)
+        now = self._lab.now()
+        if status == "complete":
+            now = max(record.end or 0.0 for record in self._executor.records.values())
+        wall_seconds = time.monotonic() - self._began_wall
+        samples = self._sampler.samples(now)
+        drained = status == "complete" and self._drain()
+        self._programs.stop()
+        self._housekeeper.stop()
+        if uncaptured := self._lab.pump.uncaptured:
+            messages.append(
+                f"{uncaptured:,} packets were not captured; raise the capture's packets"
+            )
+        seen = self._observe(status, now, drained)
+        seen.messages, seen.samples, seen.wall_seconds = messages, samples, wall_seconds
+        seen.captures = list(self._captures.pcap_files())
+        return seen
+
+    def play(self, is_over: Callable[[], bool]) -> tuple[Status, list[str]]:
+        """Start the clock, and keep the lab going in the calling thread."""
+        plan, attempt, housekeeper = self._plan, self._attempt, self._housekeeper
+        housekeeper.start(attempt.cpu)
         gc.freeze()  # a full collection of all the imports would stop the pump for long
         sys.setswitchinterval(2e-4)
         cpus.take_cpu(attempt.cpu)
         shortest_delay = min(port.delay for port in plan.fabric.ports)
-        self._lab.pump.start(attempt.dilation, plan.burst_seconds, shortest_delay)
-        began = time.monotonic()
+        # A real program would see a held clock as a gap in its own.
+        may_hold = not plan.has_programs
+        self._lab.pump.start(attempt.dilation, plan.burst_seconds, shortest_delay, may_hold)
+        self._began_wall = time.monotonic()
         try:
-            status, messages = self._play()
+            while not is_over():
+                self._take_turn()
+                if housekeeper.failure:
+                    return "failed", [housekeeper.failure]
+                if housekeeper.interrupted or (self._spoilt and not is_over()):
+                    return "interrupted", []
+                if self._transfers.failed or self._is_still():
+                    return "stalled", stuck.describe(plan, self._lab, self._transfers)
         except LabError as error:
-            status, messages = "failed", [str(error)]
-        wall_seconds = time.monotonic() - began
-        records = self._executor.records
-        now = self._lab.now()
-        if status == "complete":
-            now = max(record.end or 0.0 for record in records.values())
-        samples = self._sampler.finish(now)
-        drained = status == "complete" and self._drain()
-        self._housekeeper.stop()
+            return "failed", [str(error)]
+        return "complete", []
 
-        self._note_losses()
+    def _in_turn(self, errand: Callable[[], _Answer]) -> _Answer:
+        """Have the lab's own thread do something for another, and wait for it."""
+        done: Future[_Answer] = Future()
+        self._errands.append(lambda: done.set_result(errand()))
+        return done.result()
+
+    def start_job(self, job: Job) -> None:
+        self._in_turn(lambda: self._executor.start(job, self._lab.now()))
+
+    def snapshot(self) -> Observation:
+        """Return what has been seen so far. For another thread, like `start_job`."""
+
+        def take() -> Observation:
+            seen = self._observe("complete", self._lab.now(), drained=False)
+            seen.samples = self._sampler.samples(seen.seconds)
+            return copy.deepcopy(seen)
+
+        return self._in_turn(take)
+
+    def _observe(self, status: Status, now: float, drained: bool) -> Observation:
+        plan, lab, records = self._plan, self._lab, self._executor.records
         lost_by = {name: self._shared.lost_by[who] / PS for name, who in _LAGGARDS.items()}
         lost_by["controller apps"] = self._overdue_seconds
-        counts = counters.counts(self._lab, drained)
+        counts = counters.counts(plan, lab, drained)
+        judged = verdict.judge(plan.jobs, records, self._losses, lost_by, counts, now)
+        law_share = self._transfers.roce.law_wall_seconds / (time.monotonic() - self._began_wall)
+        if judged.reasons and law_share > _NOTABLE_SHARE:
+            judged.reasons.append(f"congestion control took {law_share:.0%} of the wall time")
         return Observation(
             status=status,
-            dilation=attempt.dilation,
-            messages=messages,
+            dilation=self._attempt.dilation,
             seconds=now,
-            wall_seconds=wall_seconds,
-            skipped_seconds=self._lab.pump.skipped_seconds,
+            wall_seconds=time.monotonic() - self._began_wall,
+            skipped_seconds=lab.pump.skipped_seconds,
             held_wall_seconds=self._held_wall_seconds(),
             lost_seconds=lost_by,
-            verdict=verdict.judge(plan.jobs, records, self._losses, lost_by, counts, now),
+            verdict=judged,
             jobs=records,
-            queues=counters.queue_records(plan, self._lab),
-            connections=counters.connection_records(self._lab),
+            queues=counters.queue_records(plan, lab),
+            connections=list(self._transfers.records()),
+            programs=self._programs.records,
             counts=counts,
-            samples=samples,
         )
 
-    def _play(self) -> tuple[Status, list[str]]:
-        housekeeper = self._housekeeper
-        while not self._executor.finished:
-            self._take_turn()
-            if housekeeper.failure:
-                return "failed", [housekeeper.failure]
-            if housekeeper.interrupted or (self._spoilt and not self._executor.finished):
-                return "interrupted", []
-            if self._queue_pairs.failed or self._is_still():
-                return "stalled", stuck.describe(self._plan, self._lab, self._queue_pairs)
-        return "complete", []
+    def _perform(self, op: Op, now: float, ended: Callback) -> None:
+        if op.program is not None:
+            self._programs.start(op.program, ended)
+        elif op.connection is not None:
+            self._transfers.send(op.connection, op.size, now, ended)
 
     def _take_turn(self) -> None:
         pump = self._lab.pump
@@ -112,7 +169,13 @@ class Loop:
         if result == c.PUMP_DUE:
             self._timeline.fire()
         for event in pump.events():
-            self._queue_pairs.handle(event)
+            self._transfers.handle(event)
+        if (wall := time.monotonic()) > self._checked_wall + _TURN_WALL_SECONDS:
+            self._checked_wall = wall
+            self._programs.check()
+            self._transfers.tcp.serve(self._lab.now())  # a connection may have timed out
+            while self._errands:
+                self._errands.popleft()()
 
     def _is_still(self) -> bool:
         """Whether packets have been waiting for long, with none of them moving."""
@@ -128,6 +191,7 @@ class Loop:
     def _drain(self) -> bool:
         """Let the last ACKs and duplicates arrive. Return whether all that can has."""
         pump, housekeeper = self._lab.pump, self._housekeeper
+        self._shared.halted = True
         while not (housekeeper.interrupted or housekeeper.failure):
             if pump.is_empty() or self._is_still():
                 return True
@@ -148,8 +212,6 @@ class Loop:
             record = self._executor.records[job.name].rounds[index]
             self._spoilt |= verdict.round_is_spoilt(job, index, record, self._losses)
 
-    def _take_paths(self) -> None:
-        self._queue_pairs.take_paths(self._lab.cache.paths)
-
     def _progress(self) -> Progress:
-        return Progress(self._lab.now(), int(self._received.sum()) / max(self._planned_bytes, 1))
+        done = int(self._received[self._planned].sum())
+        return Progress(self._lab.now(), done / max(self._planned_bytes, 1))

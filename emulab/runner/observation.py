@@ -60,9 +60,16 @@ class ConnectionRecord:
     path: tuple[str, ...]  # the switches; empty if the rules led nowhere
     packets: int
     retransmitted: int
-    naks: int
-    timeouts: int
-    cnps: int
+    naks: int = 0
+    timeouts: int | None = None  # the kernel counts them only for a whole host
+    cnps: int = 0
+
+
+@dataclass(frozen=True)
+class ProgramRecord:
+    output: str
+    exit_status: int | None  # None if it was still running at the end
+    wall_seconds: float
 
 
 @dataclass
@@ -72,6 +79,8 @@ class Counts:
     sent: int = 0
     delivered: int = 0
     rule_drops: int = 0
+    link_drops: int = 0
+    tcp_timeouts: int = 0
     in_flight: int = 0  # when a run was cut short
     slow_path: int = 0
     unaccounted: int = 0
@@ -86,6 +95,7 @@ class Samples:
 
     times: list[float] = field(default_factory=list)
     delivered_bytes: dict[str, list[int]] = field(default_factory=dict)  # by job
+    flow_bytes: dict[int, list[int]] = field(default_factory=dict)  # by connection
     deepest_queue: dict[int, list[int]] = field(default_factory=dict)  # by queue number
     pauses: list[int] = field(default_factory=list)
     marks: list[int] = field(default_factory=list)
@@ -116,6 +126,8 @@ class Observation:
     jobs: dict[str, JobRecord] = field(default_factory=dict)
     queues: list[QueueRecord] = field(default_factory=list)
     connections: list[ConnectionRecord] = field(default_factory=list)
+    programs: dict[str, ProgramRecord] = field(default_factory=dict)
+    captures: list[bytes] = field(default_factory=list)  # pcap files, in the scenario's order
     counts: Counts = field(default_factory=Counts)
     samples: Samples = field(default_factory=Samples)
     # The invalid attempts that came before this one, each with its dilation.

@@ -2,97 +2,176 @@
 
 import functools
 import math
+import time
+import traceback
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from emulab import wire
+from emulab.congestion import Ack, CongestionControl, Hop
 from emulab.datapath.bindings import PS, c, ps_per_kib
-from emulab.datapath.pump import Pump
-from emulab.datapath.switch import BpfSwitch
+from emulab.errors import LabError
+from emulab.lab.lab import Lab
 from emulab.plan.plan import Plan
 from emulab.runner.timeline import Callback, Timeline
 from emulab.topology.paths import Path
 from emulab.transport import delay
 from emulab.transport.addressing import streams
-from emulab.transport.congestion import make_law
+from emulab.workload.graph import Connection
 
 LARGEST_MESSAGE = 2**30  # an RDMA WRITE holds at most 2 GiB, so a longer send is several
+SLOWEST_RATE = 1e3
+_PSNS = 2**24
+
+
+@dataclass
+class _QueuePair:
+    id: int
+    sender: Any  # the pump's side of it
+    law: CongestionControl
+    path: Path
+    most_rate: float
+    most_packets: int  # unacknowledged
+    timer_at: float = math.inf
+    reported_bytes: int = 0
+    reported_marks: int = 0
+    # For each message: the PSN after its last, its size, and what to call.
+    undelivered: deque[tuple[int, int, Callback | None]] = field(default_factory=deque)
 
 
 class QueuePairs:
-    def __init__(self, plan: Plan, switch: BpfSwitch, pump: Pump, timeline: Timeline) -> None:
-        self._plan, self._pump, self._timeline = plan, pump, timeline
-        scenario = plan.scenario
-        self._payload = scenario.nic.payload
-        self._paths = list(plan.paths)
-        self._laws = []
-        for connection in plan.connections:
-            data, _ = streams(scenario, plan.fabric, connection)
-            law = make_law(scenario.congestion_control(connection.traffic_class), data.src.rate)
-            self._laws.append(law)
-            switch.responders[connection.id].cnp_gap = round(law.cnp_gap * PS)
-            sender = pump.senders[connection.id]
-            sender.nic = data.src.id
-            sender.queue = scenario.classes[connection.traffic_class].pfc_priority
-            sender.header = data.headers()
-            sender.payload = self._payload
-            sender.ack_every = scenario.nic.ack_every
-            sender.retry_limit = scenario.nic.retries
-            sender.timeout = round(scenario.nic.timeout * PS)
-            sender.ps_per_kib = ps_per_kib(law.rate)
-        self._timers = [math.inf] * len(self._laws)
-        self._undelivered: list[deque[tuple[int, Callback | None]]] = [deque() for _ in self._laws]
-        self.posted_bytes = [0] * len(self._laws)
-        self.failed: list[int] = []
+    def __init__(self, plan: Plan, lab: Lab, timeline: Timeline) -> None:
+        self._plan, self._timeline = plan, timeline
+        self._pump, self._switch = lab.pump, lab.switch
+        self._payload = plan.scenario.nic.payload
+        self.law_wall_seconds = 0.0
+        self.failed: list[tuple[int, str]] = []
+        self._pairs = {c.id: self._open(c) for c in plan.connections if c.transport == "roce"}
+
+    def _open(self, connection: Connection) -> _QueuePair:
+        scenario, path = self._plan.scenario, self._plan.paths[connection.id]
+        nic, line_rate = scenario.nic, path[0].rate
+        data, _ = streams(scenario, self._plan.fabric, connection)
+        choice = scenario.congestion_control(connection.traffic_class)
+        try:
+            law = choice.make(line_rate, delay.round_trip(path, path, nic.payload), nic.payload)
+        except Exception:
+            raise _broken_law() from None
+        selective = nic.recovery == "selective-repeat"
+        responder, sender = (
+            self._switch.responders[connection.id],
+            self._pump.senders[connection.id],
+        )
+        responder.selective = sender.selective = selective
+        responder.cnp_gap = round(law.cnp_gap * PS)
+        responder.next_cnp_at = 0 if law.handles("on_cnp") else c.NEVER
+        sender.nic = data.src.id
+        sender.queue = scenario.classes[connection.traffic_class].pfc_priority
+        sender.header = data.headers()
+        sender.payload = nic.payload
+        sender.ack_every = law.ack_every or nic.ack_every
+        sender.retry_limit = nic.retries
+        sender.timeout = round(nic.timeout * PS)
+        sender.tell_acks, sender.tell_losses = law.handles("on_ack"), law.handles("on_loss")
+        on_wire = 1 + (wire.DATA_OVERHEAD + wire.WIRE_OVERHEAD) / nic.payload
+        most_rate = min((connection.most_rate or math.inf) * on_wire, line_rate)
+        # The receiver's bitmap goes by whole words, and one frame may pass a closed window.
+        most_packets = c.REPEAT_WINDOW - 128 if selective else _PSNS // 4
+        pair = _QueuePair(connection.id, sender, law, path, most_rate, most_packets)
+        self._obey(pair)
+        return pair
 
     def take_paths(self, traced: Sequence[tuple[Path | None, Path | None]]) -> None:
         """Set the delays from the paths that the rules give, or else from a shortest one."""
-        for index, (there, back) in enumerate(traced):
-            path = self._paths[index] = there or self._plan.paths[index]
-            round_trip = delay.round_trip(path, back or path, self._payload)
-            self._pump.senders[index].round_trip = round(round_trip * PS)
+        for pair in self._pairs.values():
+            there, back = traced[pair.id]
+            pair.path = there or self._plan.paths[pair.id]
+            round_trip = delay.round_trip(pair.path, back or pair.path, self._payload)
+            pair.sender.round_trip = round(round_trip * PS)
 
     def send(self, connection: int, size: int, now: float, delivered: Callback) -> None:
-        self.posted_bytes[connection] += size
-        while size > LARGEST_MESSAGE:
-            self._post(connection, LARGEST_MESSAGE, now, None)
-            size -= LARGEST_MESSAGE
-        self._post(connection, size, now, delivered)
-
-    def _post(self, connection: int, size: int, now: float, delivered: Callback | None) -> None:
-        self._undelivered[connection].append((size, delivered))
-        self._pump.post(connection, size, now)
+        pair = self._pairs[connection]
+        for offset in range(0, max(size, 1), LARGEST_MESSAGE):
+            part = min(size - offset, LARGEST_MESSAGE)
+            self._pump.post(connection, part, now)
+            is_last = offset + part == size
+            pair.undelivered.append((pair.sender.posted, part, delivered if is_last else None))
 
     def handle(self, event: Any) -> None:
-        connection, now = event.id, event.at / PS
-        if event.kind == c.EVENT_CNP:
-            self._laws[connection].on_cnp(now)
-            self._obey(connection, now)
-        elif event.kind == c.EVENT_DELIVERED:
-            size, delivered = self._undelivered[connection].popleft()
-            if delivered:
-                lump = delay.one_way(self._paths[connection], size, self._payload)
-                self._timeline.at(now + lump, delivered)
+        pair, now = self._pairs[event.id], event.at / PS
+        if event.kind == c.EVENT_DELIVERED:
+            self._deliver(pair, event.value, now)
+        elif event.kind == c.EVENT_CNP:
+            self._consult(pair, pair.law.on_cnp, now)
+        elif event.kind == c.EVENT_ACK:
+            self._consult(pair, pair.law.on_ack, now, self._read_ack(pair, event))
+        elif event.kind == c.EVENT_LOSS:
+            self._consult(pair, pair.law.on_loss, now)
         else:
-            self.failed.append(connection)
+            self.failed.append((pair.id, f"after {pair.sender.retry_limit} retries"))
 
-    def _obey(self, connection: int, now: float) -> None:
-        """Carry the law's rate to the pump, and its timer to the timeline."""
-        law, sender = self._laws[connection], self._pump.senders[connection]
-        if (pace := ps_per_kib(law.rate)) != sender.ps_per_kib:
-            sender.ps_per_kib = pace
-            self._pump.repace(connection, now)
-        if law.timer_at != self._timers[connection]:
-            self._timers[connection] = law.timer_at
+    def _deliver(self, pair: _QueuePair, next_psn: int, now: float) -> None:
+        while pair.undelivered and (next_psn - pair.undelivered[0][0]) % _PSNS < _PSNS // 2:
+            _, size, delivered = pair.undelivered.popleft()
+            if delivered:
+                self._timeline.at(now + delay.one_way(pair.path, size, self._payload), delivered)
+
+    def _read_ack(self, pair: _QueuePair, event: Any) -> Ack:
+        report, ports = self._switch.reports[event.detail], self._plan.fabric.ports
+        journey = report.journey
+        ack = Ack(
+            (event.at - journey.sent_at) / PS,
+            max(report.bytes - pair.reported_bytes, 0),
+            max(report.marked_bytes - pair.reported_marks, 0),
+            pair.sender.acked,
+            pair.sender.highest,
+            tuple(
+                Hop(hop.at / PS, ports[hop.port].rate, hop.sent_wire_bytes, hop.depth)
+                for hop in journey.hops[0 : journey.hop_count]
+            ),
+        )
+        pair.reported_bytes, pair.reported_marks = report.bytes, report.marked_bytes
+        return ack
+
+    def _consult(
+        self, pair: _QueuePair, handler: Callable[..., None], now: float, *more: Ack
+    ) -> None:
+        began = time.perf_counter()
+        try:
+            handler(now, *more)
+        except Exception:
+            raise _broken_law() from None
+        self.law_wall_seconds += time.perf_counter() - began
+        if pair.law.timer_at <= now and pair.law.timer_at != pair.timer_at:
+            raise LabError(f"{type(pair.law).__name__} set timer_at to a time that is not ahead")
+        if self._obey(pair):
+            self._pump.repace(pair.id, now)
+
+    def _obey(self, pair: _QueuePair) -> bool:
+        """Carry the law's wishes to the pump and the timeline. Return whether the pace changed."""
+        law, sender = pair.law, pair.sender
+        if not (law.rate >= SLOWEST_RATE and law.window > 0):
+            raise LabError(
+                f"{type(law).__name__} set a rate of {law.rate} and a window of {law.window}; the "
+                f"rate must be at least {SLOWEST_RATE:.0f} b/s, and the window above 0"
+            )
+        if law.timer_at != pair.timer_at:
+            pair.timer_at = law.timer_at
             if law.timer_at < math.inf:
-                self._timeline.at(law.timer_at, functools.partial(self._on_timer, connection))
+                self._timeline.at(law.timer_at, functools.partial(self._on_timer, pair))
+        pace = ps_per_kib(min(law.rate, pair.most_rate))
+        window = math.ceil(min(law.window / self._payload, pair.most_packets))
+        changed = pace != sender.ps_per_kib or window != sender.window
+        sender.ps_per_kib, sender.window = pace, window
+        return bool(changed)
 
-    def _on_timer(self, connection: int, now: float) -> None:
-        if now == self._timers[connection]:  # or the law has moved it since
-            self._timers[connection] = math.inf
-            self._laws[connection].on_timer(now)
-            self._obey(connection, now)
+    def _on_timer(self, pair: _QueuePair, now: float) -> None:
+        if now == pair.timer_at:  # or the law has moved it since
+            pair.timer_at = pair.law.timer_at = math.inf
+            self._consult(pair, pair.law.on_timer, now)
 
-    def waiting(self) -> list[int]:
-        """Return the connections that have a message under way."""
-        return [index for index, messages in enumerate(self._undelivered) if messages]
+
+def _broken_law() -> LabError:
+    return LabError(f"the congestion control raised an exception:\n{traceback.format_exc(-3)}")

@@ -10,13 +10,16 @@ from emulab.runner.timeline import Timeline
 
 PLANNED_SAMPLES = 500
 MOST_SAMPLES = 1500  # then neighbours are merged, and the step is doubled
+MOST_SAMPLED_FLOWS = 512
 
 
 class Sampler:
     def __init__(self, plan: Plan, switch: BpfSwitch, timeline: Timeline) -> None:
         self._timeline = timeline
         self._jobs = [job.name for job in plan.jobs]
-        self._job_of = np.array([self._jobs.index(each.job) for each in plan.connections])
+        self._job_of = np.array([self._jobs.index(each.job) for each in plan.connections], int)
+        self._flows = [c.id for c in plan.connections if plan.scenario.jobs[c.job].kind == "flows"]
+        self._flows *= len(self._flows) <= MOST_SAMPLED_FLOWS
         self._received = switch.received_bytes()
         switch_ports = slice(sum(port.is_nic for port in plan.fabric.ports), None)
         self._depth, self._peak, self._pauses, self._marks, self._drops, self._headroom_drops = (
@@ -32,7 +35,7 @@ class Sampler:
 
     def _on_time(self, now: float) -> None:
         self._take(now)
-        if len(self._times) == MOST_SAMPLES:
+        if len(self._times) >= MOST_SAMPLES and not len(self._times) % 2:
             self._times, self._totals = self._times[1::2], self._totals[1::2]
             self._peaks = list(np.maximum(self._peaks[::2], self._peaks[1::2]))
             self._step *= 2
@@ -42,23 +45,25 @@ class Sampler:
         by_job = np.bincount(self._job_of, self._received, len(self._jobs))
         drops = self._drops.sum() + self._headroom_drops.sum()
         self._times.append(now)
-        self._totals.append(np.append(by_job, (self._pauses.sum(), self._marks.sum(), drops)))
+        events = self._pauses.sum(), self._marks.sum(), drops
+        self._totals.append(np.concatenate((events, by_job, self._received[self._flows])))
         self._peaks.append(self._peak.max(axis=0))
         self._peak[:] = self._depth
 
-    def finish(self, now: float) -> Samples:
-        """Take the last sample. A short rest is joined to the one before, or its rate is noise."""
+    def samples(self, now: float) -> Samples:
+        """Return them up to now. A short rest is joined to the one before, or its rate is noise."""
         self._take(now)
         if len(self._times) > 1 and now - self._times[-2] < self._step / 2:
             self._peaks[-2:] = [np.maximum(*self._peaks[-2:])]
             del self._times[-2], self._totals[-2]
-        *by_job, pauses, marks, drops = (
+        pauses, marks, drops, *sizes = (
             np.diff(self._totals, axis=0, prepend=0).T.astype(int).tolist()
         )
         peaks = np.transpose(self._peaks).tolist()
         return Samples(
-            self._times,
-            dict(zip(self._jobs, by_job, strict=True)),
+            self._times.copy(),
+            dict(zip(self._jobs, sizes, strict=False)),
+            dict(zip(self._flows, sizes[len(self._jobs) :], strict=True)),
             {queue: depths for queue, depths in enumerate(peaks) if any(depths)},
             pauses,
             marks,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from emulab.lab.lab import Lab
 from emulab.plan.plan import Plan
-from emulab.runner.queue_pairs import QueuePairs
+from emulab.runner.transfers import Transfers
 from emulab.units import show_size
 
 MOST_LISTED = 8
@@ -24,6 +24,8 @@ def _ports(plan: Plan, lab: Lab) -> Iterator[str]:
                 f"{port.node} has no rule that forwards {shared.rule_drops:,} packets from "
                 f"{fabric.peer(port).node}"
             )
+        if shared.link_drops:
+            yield f"the link {fabric.label(port)} lost {shared.link_drops:,} packets"
         for number, queue in enumerate(shared.queue):
             facts = {
                 "is paused": queue.closed,
@@ -35,18 +37,17 @@ def _ports(plan: Plan, lab: Lab) -> Iterator[str]:
                 yield f"{fabric.label(port)} queue {number} {' and '.join(true)}"
 
 
-def describe(plan: Plan, lab: Lab, queue_pairs: QueuePairs) -> list[str]:
+def describe(plan: Plan, lab: Lab, transfers: Transfers) -> list[str]:
     def name(index: int) -> str:
         connection = plan.connections[index]
         return f"{connection.src}>{connection.dst} of {connection.job}"
 
-    received = lab.switch.received_bytes()
-    flows = [
-        f"{name(index)}, {show_size(queue_pairs.posted_bytes[index] - received[index])} short"
-        for index in queue_pairs.waiting()
+    flows = [f"{name(index)}, {show_size(size)} short" for index, size in transfers.outstanding()]
+    nouns = {"roce": "queue pair", "tcp": "TCP connection"}
+    failed = [
+        f"{nouns[plan.connections[index].transport]} {name(index)} failed {how}"
+        for index, how in transfers.failed
     ]
-    retries = plan.scenario.nic.retries
-    failed = [f"queue pair {name(i)} failed after {retries} retries" for i in queue_pairs.failed]
     return [
         *(failed or ["no packet moves any more"]),
         *_some("stuck flows", flows),

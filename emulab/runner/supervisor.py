@@ -44,7 +44,7 @@ class Supervisor:
     on_output: Callable[[str], None]  # what the lab's programs printed
 
     def run(self, plan: Plan) -> Observation:
-        dilation, slowest = plan.dilation, clock.slowest_dilation(plan.fabric)
+        dilation, slowest = plan.dilation, plan.slowest_dilation
         discarded: list[tuple[int, Verdict]] = []
         while True:
             is_last = (
@@ -81,7 +81,7 @@ class Supervisor:
             except (EOFError, ConnectionError):
                 observation = Observation("failed", attempt.dilation, ["the lab's process ended"])
             finally:
-                _end(process)
+                end_sandbox(process)
             log.seek(0)
             output = _UNSHARE_NOISE.sub("", log.read().decode(errors="replace")).strip()
         if observation.status == "failed" and output:
@@ -112,7 +112,7 @@ class Supervisor:
         return Observation("failed", attempt.dilation, ["the lab has stopped answering"])
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
+def end_sandbox(process: subprocess.Popen[bytes]) -> None:
     """End a sandbox, and return when all its processes are gone."""
     try:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()

@@ -11,7 +11,7 @@ from emulab.workload.graph import Job
 TOLERANCE = 0.04  # of a reported time, that the lab may have lost
 SMALLEST_JUDGED = 10**6  # bytes; a job's smaller transfers are judged together
 
-_ROUND_NAMES = {"training": "step", "replay": "step", "collective": "repeat"}
+_ROUND_NAMES = {"training": "step", "replay": "step", "collective": "repeat", "incast": "repeat"}
 
 
 class Losses:
@@ -97,7 +97,7 @@ def judge(
     until: float,
 ) -> Verdict:
     judged = [timed for job in jobs for timed in _judged(job, records[job.name], losses, until)]
-    worst = max(judged, key=lambda timed: timed.share)
+    worst = max(judged, key=lambda timed: timed.share, default=Timed("nothing", 0, 0, 0))
     reasons = []
     if worst.share > TOLERANCE:
         reasons.append(

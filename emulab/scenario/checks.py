@@ -2,9 +2,14 @@
 
 from collections.abc import Iterator
 
-from emulab.scenario.jobs import CheckpointJob, SteppedJob
-from emulab.scenario.messages import Problem
-from emulab.scenario.schema import Scenario
+from pydantic import ValidationError
+
+from emulab.errors import BadInput
+from emulab.scenario.document import Key
+from emulab.scenario.jobs import BackgroundJob, CheckpointJob, SteppedJob
+from emulab.scenario.laws import LawChoice
+from emulab.scenario.messages import Problem, explain
+from emulab.scenario.schema import MOST_SEED, Scenario
 from emulab.units import show_rate, show_size
 
 
@@ -14,6 +19,12 @@ def cross_check(scenario: Scenario) -> Iterator[Problem]:
     for name, job in scenario.jobs.items():
         if isinstance(job, CheckpointJob):
             yield from _checkpoint(scenario, name, job)
+        elif isinstance(job, BackgroundJob) and job.rate > (
+            line_rate := scenario.topologies[job.network].link.rate
+        ):
+            yield Problem(("jobs", name, "rate"), f"is above the NIC's {show_rate(line_rate)}")
+    if scenario.seed + scenario.seeds > MOST_SEED + 1:
+        yield Problem(("seeds",), f"would count the seed past {MOST_SEED}")
 
 
 def _classes(scenario: Scenario) -> Iterator[Problem]:
@@ -70,3 +81,18 @@ def _checkpoint(scenario: Scenario, name: str, job: CheckpointJob) -> Iterator[P
             f"each rank writes to one target, so {len(parent.hosts)} ranks cannot use "
             f"{len(job.targets)}",
         )
+
+
+def check_plug_ins(scenario: Scenario) -> Iterator[Problem]:
+    """Run the user's congestion-control files, and check their parameters."""
+    choices: dict[Key, LawChoice | None] = {("nic",): scenario.nic.congestion_control}
+    choices |= {("classes", name): c.congestion_control for name, c in scenario.classes.items()}
+    for owner, choice in choices.items():
+        key = (*owner, "congestion_control")
+        try:
+            if choice:
+                choice.parameters()
+        except BadInput as error:
+            yield Problem(key, str(error))
+        except ValidationError as error:
+            yield from (Problem((*key, *each.key), each.cause) for each in explain(error))

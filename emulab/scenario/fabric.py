@@ -14,18 +14,20 @@ from pydantic import (
     model_validator,
 )
 
-from emulab.scenario.fields import (
+from emulab.quantities import (
     ANY_CASE,
     AUTO,
     Bytes,
     Period,
     Rate,
     Section,
+    Share,
     Size,
     Time,
     count,
     share,
 )
+from emulab.scenario.laws import LawChoice
 from emulab.units import show_size
 
 MOST_HOSTS = 4000  # a network has a /20 of addresses
@@ -50,6 +52,26 @@ def _fast_enough(rate: float) -> float:
 class Link(Section):
     rate: Annotated[Rate, AfterValidator(_fast_enough)] = 100e9
     delay: Time = 1e-6
+    jitter: Time = 0.0
+    loss: Share = 0.0
+    extra_delay: Time = 0.0
+
+
+MOST_CHOSEN_LOSSES = 8  # as in the eBPF switch
+
+
+class LinkChange(Section):
+    """What sets one link apart from the others of its tier."""
+
+    between: Annotated[list[Annotated[str, ANY_CASE]], Field(min_length=2, max_length=2)]
+    delay: Time | None = None
+    jitter: Time | None = None
+    loss: Share | None = None
+    extra_delay: Time | None = None
+    # Counted from 1, among all that the first end sends to the second.
+    lose_packets: list[Annotated[int, count(1, 10**12)]] = Field(
+        default=[], max_length=MOST_CHOSEN_LOSSES
+    )
 
 
 class LeafSpine(Section):
@@ -59,6 +81,7 @@ class LeafSpine(Section):
     hosts_per_leaf: Annotated[int, count(1, 1024)]
     link: Link = Link()
     given_uplink: Link = Field(Link(), alias="uplink")
+    links: list[LinkChange] = []
 
     @model_validator(mode="after")
     def _connected(self) -> "LeafSpine":
@@ -99,6 +122,8 @@ class Switch(Automatic):
     lossy_alpha: Annotated[float, share(1 / 1024, 64)] = 1 / 8
     pfc_alpha: Annotated[float, share(1 / 1024, 64)] = 1 / 8
     headroom: Annotated[Size | None, AUTO] = None
+    lossy_limit: Annotated[Bytes | None, AUTO] = None
+    latency: Time = 0.0
 
 
 class Ecn(Automatic):
@@ -123,37 +148,6 @@ class Ecn(Automatic):
         )
 
 
-class NoControl(Section):
-    name: Literal["none"]
-
-
-class Dcqcn(Automatic):
-    """The parameters that the HPCC paper's simulator uses. Automatic rates scale with the NIC's."""
-
-    name: Literal["dcqcn"] = "dcqcn"
-    alpha_period: Period = 1e-6
-    decrease_period: Period = 4e-6
-    increase_period: Period = 300e-6
-    g: Annotated[float, share(1e-6, 1)] = 1 / 256
-    fast_recovery_steps: Annotated[int, count(0, 1000)] = 1
-    additive_increase: Annotated[Rate | None, AUTO] = None
-    hyper_increase: Annotated[Rate | None, AUTO] = None
-    min_rate: Annotated[Rate | None, AUTO] = None
-    cnp_gap: Time = 0.0
-
-
-def _name_the_law(value: object) -> object:
-    settings = {"name": value} if isinstance(value, str) else value
-    if isinstance(settings, dict):
-        return {**settings, "name": str(settings.get("name", "dcqcn")).lower()}
-    return settings
-
-
-CongestionControl = Annotated[
-    Annotated[NoControl | Dcqcn, Field(discriminator="name")], BeforeValidator(_name_the_law)
-]
-
-
 def as_flag(value: object) -> bool | None:
     """Return what `value` means as true or false, or None if it is something else."""
     try:
@@ -176,7 +170,7 @@ class TrafficClass(Section):
     strict: bool = False
     pfc: bool = False
     ecn: Annotated[Ecn | None, BeforeValidator(_switch_ecn)] = None
-    congestion_control: CongestionControl | None = None
+    congestion_control: LawChoice | None = None
 
     @model_validator(mode="after")
     def _one_discipline(self) -> "TrafficClass":
@@ -225,4 +219,24 @@ class Nic(Section):
     timeout: Period = 67e-3
     retries: Annotated[int, count(0, 1000)] = 7
     ack_every: Annotated[int, count(1, 4096)] = 16
-    congestion_control: CongestionControl = Dcqcn()
+    recovery: Annotated[Literal["go-back-n", "selective-repeat"], ANY_CASE] = "go-back-n"
+    congestion_control: LawChoice = LawChoice()
+
+
+def _mtu(size: int) -> int:
+    if not 576 <= size <= 9000:
+        raise ValueError(f"must be from 576 to 9000 bytes, not {size}")
+    return size
+
+
+class Tcp(Section):
+    """The hosts' own network stacks."""
+
+    mtu: Annotated[Size, AfterValidator(_mtu)] = 1500
+    min_timeout: Period = 5e-3
+    congestion_control: Annotated[Literal["reno", "cubic", "dctcp", "bbr"], ANY_CASE] = "reno"
+
+
+class Capture(Section):
+    link: Annotated[list[Annotated[str, ANY_CASE]], Field(min_length=2, max_length=2)]
+    packets: Annotated[int, count(1, 200_000)] = 20_000

@@ -6,21 +6,18 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from emulab import units
-from emulab.scenario.fields import (
+from emulab.quantities import (
     ANY_CASE,
-    MAIN_NETWORK,
     Bytes,
-    ClassName,
-    Host,
-    Hosts,
-    JobName,
-    NetworkName,
+    Period,
+    Rate,
     Section,
     Time,
     count,
     lower,
     share,
 )
+from emulab.scenario.fields import MAIN_NETWORK, ClassName, Host, Hosts, JobName, NetworkName
 
 MOST_ROUNDS = 1_000_000
 Ranks = Annotated[Hosts, Field(min_length=2)]
@@ -30,20 +27,24 @@ Rounds = Annotated[int, count(1, MOST_ROUNDS)]
 class JobBase(Section):
     traffic_class: ClassName = Field("rdma", alias="class")
     network: NetworkName = MAIN_NETWORK
+    transport: Annotated[Literal["roce", "tcp"], ANY_CASE] = "roce"
 
 
-class Flow(Section):
+class Pair(Section):
     src: Host
     dst: Host
-    size: Bytes
     start: Time = 0.0
-    via: Annotated[str, ANY_CASE] | None = None
 
     @model_validator(mode="after")
-    def _leaves_its_host(self) -> "Flow":
+    def _leaves_its_host(self) -> "Pair":
         if self.src == self.dst:
             raise ValueError(f"src and dst are both {self.src}")
         return self
+
+
+class Flow(Pair):
+    size: Bytes
+    via: Annotated[str, ANY_CASE] | None = None
 
 
 class FlowsJob(JobBase):
@@ -123,12 +124,51 @@ class CheckpointJob(JobBase):
         return self
 
 
+class IncastJob(JobBase):
+    kind: Literal["incast"]
+    sources: Annotated[Hosts, Field(min_length=1)]
+    target: Host
+    size: Bytes
+    repeat: Rounds = 1
+    start: Time = 0.0
+
+    @model_validator(mode="after")
+    def _apart(self) -> "IncastJob":
+        if self.target in self.sources:
+            raise ValueError(f"{self.target} is both the target and a source")
+        return self
+
+
+class ProbeJob(JobBase, Pair):
+    kind: Literal["probe"]
+    size: Bytes = 64
+    every: Time = 10e-6
+    count: Rounds = 100
+
+
+class BackgroundJob(JobBase, Pair):
+    kind: Literal["background"]
+    traffic_class: ClassName = Field("default", alias="class")
+    rate: Rate
+    duration: Period | None = None  # or until the other jobs have ended
+
+
+class CommandJob(Section):
+    kind: Literal["command"]
+    host: Host
+    run: Annotated[str, Field(min_length=1)]
+    start: Time = 0.0
+    daemon: bool = False
+    wall_timeout: Period = 600.0
+
+
 def _kind_in_any_case(job: object) -> object:
     return {**job, "kind": lower(job["kind"])} if isinstance(job, dict) and "kind" in job else job
 
 
 SteppedJob = CollectiveJob | TrainingJob | ReplayJob
+TrafficJob = FlowsJob | SteppedJob | CheckpointJob | IncastJob | ProbeJob | BackgroundJob
 Job = Annotated[
-    Annotated[FlowsJob | SteppedJob | CheckpointJob, Field(discriminator="kind")],
+    Annotated[TrafficJob | CommandJob, Field(discriminator="kind")],
     BeforeValidator(_kind_in_any_case),
 ]

@@ -15,6 +15,7 @@ from emulab.scenario.checks import cross_check
 from emulab.scenario.document import Document, Key, dotted, read
 from emulab.scenario.fabric import DEFAULT_CLASSES
 from emulab.scenario.fields import MAIN_NETWORK, Names
+from emulab.scenario.jobs import CommandJob
 from emulab.scenario.messages import Problem, explain
 from emulab.scenario.overrides import Override
 from emulab.scenario.schema import Scenario
@@ -164,9 +165,10 @@ def _without_nulls(value: Any) -> Any:
 def _anchor_paths(document: Document) -> None:
     """Make paths absolute: they start at the file that names them, or here for --set."""
     keys: list[Key] = [("jobs", name, "trace") for name in _entries(document, "jobs")]
-    for index in _entries(document, "controller", "apps"):
-        if str(document.get("controller", "apps", index)).endswith(".py"):
-            keys.append(("controller", "apps", index))
+    named: list[Key] = [("controller", "apps", n) for n in _entries(document, "controller", "apps")]
+    for owner in [("nic",), *(("classes", name) for name in _entries(document, "classes"))]:
+        named += [(*owner, "congestion_control"), (*owner, "congestion_control", "name")]
+    keys += [key for key in named if str(document.get(*key)).endswith(".py")]
     for key in keys:
         if isinstance(path := document.get(*key), str):
             expanded = Path.home() / path[2:] if path.startswith("~/") else path
@@ -181,9 +183,11 @@ def _inherit_topology(document: Document) -> None:
             return main | {key: merge(main.get(key), value) for key, value in own.items()}
         return own
 
+    if isinstance(main := document.get("topology"), dict):
+        main = {key: value for key, value in main.items() if key != "links"}  # they name its nodes
     for name in _entries(document, "networks"):
         if isinstance(network := document.get("networks", name), dict):
-            network["topology"] = merge(document.get("topology"), network.get("topology", {}))
+            network["topology"] = merge(main, network.get("topology", {}))
 
 
 def _names(document: Document) -> Names:
@@ -213,8 +217,6 @@ def _validate(variant: Variant) -> None:
             ):
                 variant.complain(problem)
         variant.scenario = _sound_part(variant.document.part(), problems, names)
-    if variant.document.get("jobs") == {}:
-        variant.complain(Problem(("jobs",), "needs at least one job"))
     for problem in cross_check(variant.scenario) if variant.scenario else ():
         variant.complain(problem)
 
@@ -233,6 +235,7 @@ def _sound_part(document: Document, problems: list[Problem], names: Names) -> Sc
     jobs = {
         name: job
         for name, job in scenario.jobs.items()
-        if job.traffic_class in scenario.classes and job.network in scenario.topologies
+        if isinstance(job, CommandJob)
+        or (job.traffic_class in scenario.classes and job.network in scenario.topologies)
     }
     return scenario.model_copy(update={"jobs": jobs})

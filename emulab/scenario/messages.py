@@ -20,6 +20,7 @@ _PLAIN = {
     "model_attributes_type": _MAPPING,
     "list_type": "must be a list, such as [a, b]",
     "string_type": "must be a single word or text",
+    "string_too_short": "is empty",
     "bool_type": "must be true or false",
     "bool_parsing": "must be true or false",
     "int_type": "must be a whole number",
@@ -50,8 +51,7 @@ def _follow(location: Key) -> tuple[Key, list[str]]:
         if part == "[key]":
             continue
         if not is_entry and len(models) > 1:  # pydantic puts the union's tag in the path
-            tag = "kind" if "kind" in models[0].model_fields else "name"
-            models = [m for m in models if part in get_args(m.model_fields[tag].annotation)]
+            models = [m for m in models if part in get_args(m.model_fields["kind"].annotation)]
             continue
         key.append(part)
         if is_entry or not models:

@@ -6,21 +6,28 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from emulab import shipped
+from emulab import shipped, wire
 from emulab.errors import suggest
+from emulab.quantities import (
+    ANY_CASE,
+    AUTO,
+    Section,
+    count,
+)
 from emulab.scenario.fabric import (
     Automatic,
-    Dcqcn,
+    Capture,
     LeafSpine,
     Network,
     Nic,
-    NoControl,
     Switch,
+    Tcp,
     TrafficClass,
     merge_classes,
 )
-from emulab.scenario.fields import ANY_CASE, AUTO, MAIN_NETWORK, Section, count
-from emulab.scenario.jobs import Job
+from emulab.scenario.fields import MAIN_NETWORK
+from emulab.scenario.jobs import CommandJob, Job, TrafficJob
+from emulab.scenario.laws import LawChoice
 
 FORMAT = 1
 MOST_NETWORKS = 15
@@ -67,6 +74,7 @@ class Scenario(Section):
     name: str
     description: str = ""
     seed: Annotated[int, count(0, MOST_SEED)] = 1
+    seeds: Annotated[int, count(1, 100)] = 1
     topology: LeafSpine
     networks: dict[Annotated[str, AfterValidator(_network_name)], Network] = Field(
         default={}, max_length=MOST_NETWORKS
@@ -76,17 +84,35 @@ class Scenario(Section):
         default={}, validate_default=True
     )
     nic: Nic = Nic()
+    tcp: Tcp = Tcp()
+    capture: list[Capture] = []
     controller: Controller = Controller()
     datapath: Annotated[Literal["cache", "ovs"], ANY_CASE] = "cache"
     clock: Clock = Clock()
-    jobs: dict[str, Job]
+    jobs: dict[str, Job] = {}
 
     @property
     def topologies(self) -> dict[str, LeafSpine]:
         """Every network's topology, the main one first."""
         return {MAIN_NETWORK: self.topology} | {n: v.topology for n, v in self.networks.items()}
 
-    def congestion_control(self, traffic_class: str) -> NoControl | Dcqcn:
+    @property
+    def traffic_jobs(self) -> dict[str, TrafficJob]:
+        return {name: job for name, job in self.jobs.items() if not isinstance(job, CommandJob)}
+
+    @property
+    def has_commands(self) -> bool:
+        return len(self.traffic_jobs) < len(self.jobs)
+
+    @property
+    def largest_frame(self) -> int:
+        return max(wire.largest_frame(self.nic.payload), self.tcp.mtu + wire.ETHERNET_HEADER)
+
+    def payload(self, transport: str) -> int:
+        """Return the data bytes in a full packet."""
+        return self.nic.payload if transport == "roce" else self.tcp.mtu - wire.TCP_HEADERS
+
+    def congestion_control(self, traffic_class: str) -> LawChoice:
         return self.classes[traffic_class].congestion_control or self.nic.congestion_control
 
     def settings(self) -> dict[str, Any]:

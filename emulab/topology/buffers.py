@@ -2,7 +2,6 @@
 
 from emulab.scenario.schema import Scenario
 from emulab.topology.fabric import Fabric, Port
-from emulab.wire import largest_frame
 
 INGRESS_RESERVE = 4096  # for each port, as in the eBPF switch
 
@@ -14,7 +13,7 @@ def headroom(scenario: Scenario, port: Port) -> int:
     if scenario.switch.headroom is not None:
         return scenario.switch.headroom
     # Without the three frames, slow links drop.
-    return round(3 * port.rate / 8 * port.delay) + 3 * largest_frame(scenario.nic.payload)
+    return round(3 * port.rate / 8 * port.delay) + 3 * scenario.largest_frame
 
 
 def shared_pool(scenario: Scenario, fabric: Fabric, switch: str) -> int:

@@ -11,6 +11,16 @@ PREFIX_LENGTH = 20
 
 
 @dataclass(frozen=True)
+class Flaws:
+    """What a link does to packets, besides carrying them."""
+
+    jitter: float = 0.0
+    loss: float = 0.0
+    extra_delay: float = 0.0
+    lose_packets: tuple[tuple[str, int], ...] = ()  # the sending node, and its packet's number
+
+
+@dataclass(frozen=True)
 class Cable:
     """A two-way link. `lower` is the end nearer the hosts."""
 
@@ -19,6 +29,7 @@ class Cable:
     upper: str
     rate: float
     delay: float
+    flaws: Flaws = Flaws()
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,8 @@ class Port:
     network: str
     rate: float
     delay: float
+    latency: float  # the delay, and all else that a packet waits here without a queue
+    flaws: Flaws
     ip: str | None  # a NIC has one
 
     @property
@@ -44,7 +57,13 @@ class Port:
 
 
 class Fabric:
-    def __init__(self, hosts: Sequence[str], switches: Sequence[str], cables: Sequence[Cable]):
+    def __init__(
+        self,
+        hosts: Sequence[str],
+        switches: Sequence[str],
+        cables: Sequence[Cable],
+        switch_latency: float = 0.0,
+    ):
         self.hosts = tuple(hosts)
         self.switches = tuple(switches)
         self.cables = tuple(cables)
@@ -68,6 +87,8 @@ class Fabric:
                 network=cable.network,
                 rate=cable.rate,
                 delay=cable.delay,
+                latency=cable.delay + cable.flaws.extra_delay + switch_latency * (not is_host),
+                flaws=cable.flaws,
                 ip=str(_FIRST_ADDRESS + subnet + host_index[node] + 1) if is_host else None,
             )
 
@@ -85,6 +106,11 @@ class Fabric:
 
     def nics(self, network: str) -> Iterable[Port]:
         return (port for port in self.ports if port.is_nic and port.network == network)
+
+    def port_toward(self, node: str, neighbour: str) -> Port | None:
+        return next(
+            (p for p in self.ports_of.get(node, ()) if self.peer(p).node == neighbour), None
+        )
 
     def label(self, port: Port) -> str:
         """Name a port by the direction in which it sends."""

@@ -1,8 +1,9 @@
 """Builds a scenario's networks, each a leaf-spine."""
 
+from emulab.scenario.fabric import Link, LinkChange
 from emulab.scenario.fields import MAIN_NETWORK
 from emulab.scenario.schema import Scenario
-from emulab.topology.fabric import Cable, Fabric
+from emulab.topology.fabric import Cable, Fabric, Flaws
 
 
 def build_fabric(scenario: Scenario) -> Fabric:
@@ -13,15 +14,24 @@ def build_fabric(scenario: Scenario) -> Fabric:
         prefix = "" if network == MAIN_NETWORK else f"{network}-"
         leaves = [f"{prefix}leaf{index}" for index in range(shape.leaves)]
         spines = [f"{prefix}spine{index}" for index in range(shape.spines)]
-        link, uplink = shape.link, shape.uplink
+        changes = {frozenset(change.between): change for change in shape.links}
+        ends = [
+            (host, leaves[n // shape.hosts_per_leaf], shape.link) for n, host in enumerate(hosts)
+        ]
+        ends += [(leaf, spine, shape.uplink) for leaf in leaves for spine in spines]
         switches += leaves + spines
         cables += [
-            Cable(network, host, leaves[index // shape.hosts_per_leaf], link.rate, link.delay)
-            for index, host in enumerate(hosts)
+            _cable(network, lower, upper, link, changes.get(frozenset((lower, upper))))
+            for lower, upper, link in ends
         ]
-        cables += [
-            Cable(network, leaf, spine, uplink.rate, uplink.delay)
-            for leaf in leaves
-            for spine in spines
-        ]
-    return Fabric(hosts, switches, cables)
+    return Fabric(hosts, switches, cables, scenario.switch.latency)
+
+
+def _cable(network: str, lower: str, upper: str, link: Link, change: LinkChange | None) -> Cable:
+    chosen: tuple[tuple[str, int], ...] = ()
+    if change:
+        changed = {k: v for k, v in change if k in Link.model_fields and v is not None}
+        link = link.model_copy(update=changed)
+        chosen = tuple((change.between[0], number) for number in change.lose_packets)
+    flaws = Flaws(link.jitter, link.loss, link.extra_delay, chosen)
+    return Cable(network, lower, upper, link.rate, link.delay, flaws)

@@ -10,7 +10,8 @@ from emulab.wire import ROCE_PORT
 from emulab.workload.graph import Connection
 
 ETHERTYPE_IPV4 = 0x0800
-PROTOCOL_UDP = 17
+PROTOCOL_TCP, PROTOCOL_UDP = 6, 17
+FIRST_TCP_PORT = 1024  # a connection's receiver listens here, plus the connection's id
 ECN_CAPABLE = 0b10
 TTL = 64
 _DONT_FRAGMENT = 0x4000
@@ -22,7 +23,9 @@ class Stream:
 
     src: Port
     dst: Port
-    udp_port: int
+    protocol: int
+    src_port: int
+    dst_port: int
     dscp: int
     ecn: int
 
@@ -35,7 +38,7 @@ class Stream:
         macs = bytes.fromhex((self.dst.mac + self.src.mac).replace(":", ""))
         ip = struct.pack("!BBHHHBBH", 0x45, self.tos, 0, 0, _DONT_FRAGMENT, TTL, PROTOCOL_UDP, 0)
         addresses = IPv4Address(self.src.ip).packed + IPv4Address(self.dst.ip).packed
-        udp = struct.pack("!HHHH", self.udp_port, ROCE_PORT, 0, 0)
+        udp = struct.pack("!HHHH", self.src_port, self.dst_port, 0, 0)
         return macs + struct.pack("!H", ETHERTYPE_IPV4) + ip + addresses + udp
 
 
@@ -43,8 +46,14 @@ def streams(scenario: Scenario, fabric: Fabric, connection: Connection) -> tuple
     """Return the stream of the data, and that of its ACKs and CNPs."""
     src = fabric.nic(connection.src, connection.network)
     dst = fabric.nic(connection.dst, connection.network)
-    classes = scenario.classes
+    dscp, ours = scenario.classes[connection.traffic_class].dscp, connection.src_port
+    if connection.transport == "tcp":
+        theirs = FIRST_TCP_PORT + connection.id
+        return (
+            Stream(src, dst, PROTOCOL_TCP, ours, theirs, dscp, ECN_CAPABLE),
+            Stream(dst, src, PROTOCOL_TCP, theirs, ours, dscp, 0),
+        )
     return (
-        Stream(src, dst, connection.udp_port, classes[connection.traffic_class].dscp, ECN_CAPABLE),
-        Stream(dst, src, connection.udp_port, classes["control"].dscp, 0),
+        Stream(src, dst, PROTOCOL_UDP, ours, ROCE_PORT, dscp, ECN_CAPABLE),
+        Stream(dst, src, PROTOCOL_UDP, ours, ROCE_PORT, scenario.classes["control"].dscp, 0),
     )

@@ -7,8 +7,8 @@ from emulab.topology.paths import Path
 def round_trip(there: Path, back: Path, payload: int) -> float:
     """Return the time from the start of a full frame to the end of its ACK, with no queueing."""
     frame = payload + wire.DATA_OVERHEAD
-    return sum(port.delay + wire.frame_seconds(frame, port.rate) for port in there) + sum(
-        port.delay + wire.frame_seconds(wire.ACK_BYTES, port.rate) for port in back
+    return sum(port.latency + wire.frame_seconds(frame, port.rate) for port in there) + sum(
+        port.latency + wire.frame_seconds(wire.ACK_BYTES, port.rate) for port in back
     )
 
 
@@ -22,5 +22,5 @@ def one_way(path: Path, size: int, payload: int) -> float:
         full = last = size + wire.DATA_OVERHEAD + wire.RETH_BYTES
     else:
         full, last = payload + wire.DATA_OVERHEAD, (size - 1) % payload + 1 + wire.DATA_OVERHEAD
-    hops = sum(port.delay + wire.frame_seconds(full, port.rate) for port in path)
+    hops = sum(port.latency + wire.frame_seconds(full, port.rate) for port in path)
     return hops - (full - last) * 8 / min(port.rate for port in path)

@@ -12,6 +12,8 @@ from emulab.workload.graph import Connection, Graph, Job, Measure, Trigger
 from emulab.workload.replay import load_replayable, replay_graphs
 
 MOST_SENDS = 5_000_000  # in the graphs of one job; they are held in memory
+MOST_WITH_TCP = 20_000  # connections; each has two sockets and a port of its own
+_ENDLESS_BYTES = 2**30  # at a time
 _SOURCE_PORTS = range(0xC000, 0x10000)
 
 
@@ -34,6 +36,16 @@ class JobBuilder:
             return self._flows(name, job)
         if isinstance(job, spec.CheckpointJob):
             return self._checkpoint(name, job)
+        if isinstance(job, spec.IncastJob):
+            return self._incast(name, job)
+        if isinstance(job, spec.ProbeJob):
+            return self._probe(name, job)
+        if isinstance(job, spec.BackgroundJob):
+            return self._background(name, job)
+        if isinstance(job, spec.CommandJob):
+            graph = Graph()
+            graph.run(name)
+            return Job(name, job.kind, (job.host,), (graph,), 1, job.start, endless=job.daemon)
 
         @functools.cache
         def connect(src: int, dst: int) -> int:
@@ -49,7 +61,9 @@ class JobBuilder:
         return Job(name, job.kind, tuple(job.hosts), graphs, rounds, job.start)
 
     def _connect(self, name: str, src: str, dst: str, via: str | None = None) -> int:
-        job = self._scenario.jobs[name]
+        job = self._scenario.traffic_jobs[name]
+        if job.transport == "tcp" and len(self.connections) >= MOST_WITH_TCP:
+            raise BadInput(f"a scenario with TCP holds at most {MOST_WITH_TCP:,} connections")
         taken = self._ports_taken.setdefault((src, dst), set())
         if len(taken) >= len(_SOURCE_PORTS) // 2:
             raise BadInput(f"more than {len(taken)} connections from {src} to {dst}")
@@ -59,8 +73,20 @@ class JobBuilder:
             pass
         taken.add(port)
         index = len(self.connections)
+        rate = job.rate if isinstance(job, spec.BackgroundJob) else None
         self.connections.append(
-            Connection(index, name, src, dst, job.network, job.traffic_class, port, via)
+            Connection(
+                index,
+                name,
+                src,
+                dst,
+                job.network,
+                job.traffic_class,
+                port,
+                via,
+                job.transport,
+                rate,
+            )
         )
         return index
 
@@ -73,6 +99,31 @@ class JobBuilder:
             graph.measures.append(Measure("flow", start, end, flow.size))
         hosts = dict.fromkeys(flow.src for flow in job.flows)
         return Job(name, job.kind, tuple(hosts), (graph,), rounds=1, start=first)
+
+    def _incast(self, name: str, job: spec.IncastJob) -> Job:
+        graph = Graph()
+        for host in job.sources:
+            graph.send(self._connect(name, host, job.target), job.size, [])
+        return Job(name, job.kind, tuple(job.sources), (graph,), job.repeat, job.start)
+
+    def _probe(self, name: str, job: spec.ProbeJob) -> Job:
+        """The next probe leaves after `every`, or when this one is back if that is later."""
+        graph = Graph()
+        start = graph.join([])
+        there = graph.send(self._connect(name, job.src, job.dst), job.size, [start])
+        back = graph.send(self._connect(name, job.dst, job.src), job.size, [there])
+        graph.measures.append(Measure("probe", start, back, job.size))
+        graph.wait(job.every)
+        return Job(name, job.kind, (job.src, job.dst), (graph,), job.count, job.start)
+
+    def _background(self, name: str, job: spec.BackgroundJob) -> Job:
+        graph = Graph()
+        size = max(round(job.rate * job.duration / 8), 1) if job.duration else _ENDLESS_BYTES
+        graph.send(self._connect(name, job.src, job.dst), size, [])
+        rounds = 1 if job.duration else spec.MOST_ROUNDS
+        return Job(
+            name, job.kind, (job.src,), (graph,), rounds, job.start, endless=not job.duration
+        )
 
     def _checkpoint(self, name: str, job: spec.CheckpointJob) -> Job:
         """The ranks are cut into equal runs, and each run writes to one target."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from emulab.scenario.jobs import Interval
 
 
 @dataclass(frozen=True)
 class Connection:
-    """One queue pair. Its messages arrive in the order in which they were posted."""
+    """One queue pair or TCP connection. Its messages arrive in the order of their posting."""
 
     id: int
     job: str
@@ -17,8 +17,10 @@ class Connection:
     dst: str
     network: str
     traffic_class: str
-    udp_port: int  # the source port, which is all that ECMP can tell connections apart by
+    src_port: int  # all that ECMP can tell two queue pairs of the same hosts apart by
     via: str | None = None
+    transport: str = "roce"
+    most_rate: float | None = None  # of payload
 
 
 class Op(NamedTuple):
@@ -28,6 +30,7 @@ class Op(NamedTuple):
     seconds: float = 0.0
     connection: int | None = None
     size: int = 0
+    program: str | None = None  # the command job whose program this runs, in place of either
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,10 @@ class Graph:
     def join(self, after: Iterable[int]) -> int:
         return self.wait(0.0, after)
 
+    def run(self, job: str) -> int:
+        self.ops.append(Op((), program=job))
+        return len(self.ops) - 1
+
     def send(self, connection: int, size: int, after: Iterable[int]) -> int:
         self.bytes += size
         self.ops.append(Op(tuple(after), 0.0, connection, size))
@@ -86,12 +93,13 @@ class Trigger:
 @dataclass(frozen=True)
 class Job:
     name: str
-    kind: Literal["flows", "collective", "training", "replay", "checkpoint"]
+    kind: str
     hosts: tuple[str, ...]
     graphs: tuple[Graph, ...]  # taken in turn; a round starts when the one before has ended
     rounds: int = 0  # unused with a trigger
     start: float = 0.0
     trigger: Trigger | None = None
+    endless: bool = False  # it ends with the run, which does not wait for it
 
     def graph(self, round_index: int) -> Graph:
         return self.graphs[round_index % len(self.graphs)]

@@ -49,7 +49,7 @@ static void rate_gate(struct pump *pump, uint32_t port, uint32_t queue, int open
 }
 
 /* An 802.1Qbb frame, for whoever watches the link. The gate does the pausing. */
-static void send_pfc_frame(struct pump *pump, uint32_t port, uint32_t queue, int pause) {
+static void send_pfc_frame(struct pump *pump, uint32_t port, uint32_t queue, int pause, int64_t at) {
   struct {
     struct ethernet eth;
     uint16_t opcode, enabled, quanta[QUEUES];
@@ -60,21 +60,20 @@ static void send_pfc_frame(struct pump *pump, uint32_t port, uint32_t queue, int
       .enabled = NET16(1 << queue),
   };
   frame.quanta[queue] = pause ? 0xffff : 0;
-  transmit(pump, port, ETHERTYPE_PFC, &frame, sizeof frame);
+  transmit(pump, port, FIRST_IFINDEX + port, &frame, sizeof frame, at);
 }
 
 /* A re-rated qdisc sleeps on until something is sent through it. */
-static void kick(struct pump *pump, uint32_t port) {
+static void kick(struct pump *pump, uint32_t port, int64_t at) {
   struct {
     struct ethernet eth;
     uint8_t padding[SMALLEST_FRAME - sizeof(struct ethernet)];
   } frame = {.eth.type = NET16(ETHERTYPE_KICK)};
-  transmit(pump, port, ETHERTYPE_KICK, &frame, sizeof frame);
+  transmit(pump, port, FIRST_IFINDEX + port, &frame, sizeof frame, at);
 }
 
 void gate_schedule(struct pump *pump, struct event event, int64_t now) {
   const struct port *port = &pump->ports[event.id];
-  send_pfc_frame(pump, port->peer, event.value, event.kind == EVENT_PAUSE);
   /* Buffers fill and drain as tc moves packets, which may be a burst ahead of the wire clock. */
   if (event.kind == EVENT_RESUME)
     event.at = min64(event.at, now);
@@ -83,6 +82,8 @@ void gate_schedule(struct pump *pump, struct event event, int64_t now) {
   int64_t *latest = &pump->workings->ports[event.id].gate_at[event.value];
   event.at = *latest = max64(*latest, event.at + 2 * port->delay);
   agenda_add(pump, event);
+  int64_t sent_at = event.at - 2 * port->delay;
+  send_pfc_frame(pump, port->peer, event.value, event.kind == EVENT_PAUSE, sent_at);
 }
 
 void gate_move(struct pump *pump, struct event event, int64_t now) {
@@ -98,10 +99,11 @@ void gate_move(struct pump *pump, struct event event, int64_t now) {
   } else {
     queue->closed_for += at - queue->closed_at;
     queue->free_at = max64(queue->free_at, at);
+    pump->workings->ports[event.id].opened_at[event.value] = at;
   }
   rate_gate(pump, event.id, event.value, !close);
   if (!close && queue->bytes)
-    kick(pump, event.id);
+    kick(pump, event.id, at);
   if (!close && port->is_nic)
     nic_wake(pump, event.id, at);
 }

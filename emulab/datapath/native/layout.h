@@ -13,6 +13,12 @@
 #define WIRE_OVERHEAD 24     /* preamble, FCS and gap */
 #define INGRESS_RESERVE 4096 /* an ingress port's own bytes, outside the shared pool */
 #define RESUME_GAP 3072      /* a paused port resumes this far below its threshold */
+#define MOST_HOPS 5          /* switches that add telemetry to a packet */
+#define CHOSEN_LOSSES 8      /* packets that a link can be told to lose */
+#define REPORTS 65536        /* an ACK names its report in its IP identifier */
+#define REPEAT_WINDOW 8192   /* packets that selective repeat may have unacknowledged */
+#define SMALL_COPY 1600      /* frames go to the pump in records of two sizes */
+#define LARGE_COPY 9216
 #define UNITY 65536          /* 1.0 in the fixed-point fields */
 #define HTB_ROOT 0x10000     /* handle 1:, which as a priority bypasses shaping */
 #define HTB_LEAF 0x10010     /* queue q is class 1:1q, and its gate has handle 1q: */
@@ -45,24 +51,50 @@ struct port {
   uint32_t representor; /* interface index of its Open vSwitch port */
   uint32_t random;      /* state of its marking draws */
   uint32_t leader;      /* the queue that spent HTB's burst */
-  uint32_t unused;
+  uint32_t tapped;      /* whether what it sends is captured */
   int64_t ps_per_kib, delay;
+  int64_t latency; /* the delay, and all else that a frame waits without a queue */
+  int64_t jitter, jittered_until;
+  int64_t loss; /* out of 2^32 */
+  int64_t chosen_losses[CHOSEN_LOSSES];
   int64_t headroom, pfc_alpha;
   int64_t free_at;   /* the wire clock: when the last frame ends */
   int64_t posted_at; /* when the frame that the pump is sending was due */
-  int64_t rule_drops;
+  int64_t posted_latency, posted_jitter; /* that a reply inherits from its data frame */
+  int64_t kernel_until;                  /* up to when the host's own traffic shares a NIC */
+  int64_t sent_packets, sent_wire_bytes;
+  int64_t rule_drops, link_drops;
   struct queue queue[QUEUES];
 };
 
 struct buffer {
-  int64_t pool, used, lossy_alpha;
+  int64_t pool, used, lossy_alpha, lossy_limit;
+};
+
+struct hop {
+  int64_t port, at, sent_wire_bytes, depth;
+};
+
+/* What a packet gathers on its way. It is kept beside the packet, which has no room for it. */
+struct journey {
+  int64_t sent_at, latency, jitter, hop_count;
+  struct hop hops[MOST_HOPS];
+};
+
+/* What an ACK tells the sender's congestion control. */
+struct report {
+  struct journey journey; /* of the frame that asked for it */
+  int64_t bytes, marked_bytes;
 };
 
 /* The receiving end of a queue pair. */
 struct responder {
   uint32_t expected_psn, messages, nak_sent, last_ip_id;
   int64_t cnp_gap, next_cnp_at;
-  int64_t bytes; /* payload, in order */
+  int64_t bytes, marked_bytes;     /* payload, without duplicates */
+  int64_t data_until, reply_until; /* the latest arrivals, which jitter must not overtake */
+  uint32_t selective, highest_psn;
+  uint64_t ahead[REPEAT_WINDOW / 64]; /* what has come beyond a gap */
 };
 
 struct lab {
@@ -84,7 +116,9 @@ struct lab {
   int64_t slow_sent, slow_returned, slow_sent_wall_ns;
   int64_t late_pause_bytes;
 
-  uint32_t control_tos, unused;
+  uint32_t control_tos, next_report;
+  uint32_t track_roce; /* whether RoCE frames have journeys. Others always do. */
+  uint32_t halted;     /* the run is over, and nothing new may enter */
   uint8_t nic_queue[64]; /* by DSCP */
 };
 
@@ -108,17 +142,20 @@ enum event_kind {
   /* From the switch. */
   EVENT_PAUSE,  /* id: the port to stop; value: the queue */
   EVENT_RESUME, /* likewise */
-  EVENT_ACK,    /* id: the queue pair; value: the PSN */
-  EVENT_NAK,
+  EVENT_ACK,    /* id: the queue pair; value: the PSN; detail: the report */
+  EVENT_NAK,    /* likewise; detail: in selective repeat, the PSN that ends the gap */
   EVENT_CNP,
-  EVENT_DELIVERED, /* a message's last frame started on its last link */
+  EVENT_DELIVERED, /* all before the PSN in `value` has started on its last link */
+  EVENT_HELD,      /* id: a NIC; value: the size of the frame that follows, for its host */
+  EVENT_CAPTURED,  /* id: the port that sent it; likewise */
   /* From the pump. */
   EVENT_SEND,
   EVENT_TIMEOUT,
+  EVENT_LOSS,
   EVENT_GAVE_UP
 };
 
 struct event {
-  int64_t at;
+  int64_t at, detail;
   uint32_t kind, id, value, unused;
 };

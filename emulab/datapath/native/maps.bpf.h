@@ -17,6 +17,9 @@ HELPER(long, redirect, uint32_t ifindex, uint64_t flags);
 HELPER(long, clone_redirect, struct __sk_buff *skb, uint32_t ifindex, uint64_t flags);
 HELPER(long, skb_pull_data, struct __sk_buff *skb, uint32_t length);
 HELPER(long, skb_change_tail, struct __sk_buff *skb, uint32_t length, uint64_t flags);
+HELPER(long, skb_load_bytes, const void *skb, uint32_t offset, void *to, uint32_t length);
+HELPER(void *, ringbuf_reserve, void *map, uint64_t size, uint64_t flags);
+HELPER(void, ringbuf_submit, void *data, uint64_t flags);
 HELPER(long, ringbuf_output, void *map, void *data, uint64_t size, uint64_t flags);
 
 /* libbpf reads a map's numbers from the types of these members. */
@@ -42,18 +45,23 @@ SHARED_ARRAY(buffers, struct buffer);
 SHARED_ARRAY(responders, struct responder);
 MAP(cache, BPF_MAP_TYPE_HASH, struct flow_key, struct flow_entry, 1, 0);
 MAP(tickets, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct ticket, 16384, 0);
+MAP(journeys, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct journey, 1, 0);
+MAP(misses, BPF_MAP_TYPE_HASH, struct flow_key, uint32_t, 4096, 0);
+SHARED_ARRAY(reports, struct report);
 MAP(representors, BPF_MAP_TYPE_HASH, uint32_t, uint32_t, 1, 0);
 
 struct {
   int (*type)[BPF_MAP_TYPE_RINGBUF];
-  int (*max_entries)[1 << 22];
+  int (*max_entries)[1 << 23];
 } events SECTION(".maps");
 
 INLINE void *element(void *map, uint32_t index) { return bpf_map_lookup_elem(map, &index); }
 
+/* Keeps the compiler from dropping a later bounds check, which the verifier needs. */
+#define FORGET(variable) __asm__ volatile("" : "+r"(variable))
+
 INLINE struct queue *queue_of(struct port *port, uint32_t index) {
-  /* Keeps the compiler from dropping the mask, which the verifier needs. */
-  __asm__ volatile("" : "+r"(index));
+  FORGET(index);
   return &port->queue[index & (QUEUES - 1)];
 }
 
@@ -68,8 +76,40 @@ INLINE int64_t clock_now(struct lab *lab) {
 }
 
 /* The pump looks at the ring on its own beat, so no wake-up is spent. */
-INLINE void emit(struct lab *lab, int64_t at, enum event_kind kind, uint32_t id, uint32_t value) {
-  struct event event = {at, kind, id, value, 0};
+INLINE void emit(struct lab *lab, int64_t at, enum event_kind kind, uint32_t id, uint32_t value,
+                 int64_t detail) {
+  struct event event = {at, detail, kind, id, value, 0};
   if (bpf_ringbuf_output(&events, &event, sizeof event, BPF_RB_NO_WAKEUP))
     ADD(lab->lost_events, 1);
+}
+
+INLINE int emit_copy(struct __sk_buff *skb, struct event event, const uint64_t room) {
+  uint64_t length = skb->len;
+  FORGET(length);
+  if (length < 1 || length > room)
+    return 0;
+  struct event *record = bpf_ringbuf_reserve(&events, sizeof event + room, 0);
+  if (!record)
+    return 0;
+  *record = event;
+  bpf_skb_load_bytes(skb, 0, record + 1, length);
+  bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+  return 1;
+}
+
+/* Send the whole frame to the pump. */
+INLINE void emit_frame(struct __sk_buff *skb, struct lab *lab, int64_t at, enum event_kind kind,
+                       uint32_t id) {
+  struct event event = {at, 0, kind, id, skb->len, 0};
+  if (!emit_copy(skb, event, SMALL_COPY) && !emit_copy(skb, event, LARGE_COPY))
+    ADD(lab->lost_events, 1);
+}
+
+/* 32 seeded random bits, by xorshift. */
+INLINE uint32_t draw(struct port *port) {
+  uint32_t x = port->random;
+  x ^= x << 13;
+  x ^= x >> 17;
+  x ^= x << 5;
+  return port->random = x;
 }

@@ -30,7 +30,7 @@ void nic_offer(struct pump *pump, uint32_t id, int64_t at) {
 }
 
 void pump_repace(struct pump *pump, uint32_t id, int64_t at) {
-  if (pump->workings->requesters[id].listed)
+  if (requester_has_work(pump, id))
     nic_offer(pump, id, at);
 }
 
@@ -46,21 +46,34 @@ static int outranks(const struct port *port, const struct port_workings *own, ui
   return port->queue[a].strict ? a > b : tag_of(own, a) < tag_of(own, b);
 }
 
+static int is_full(const struct pump *pump, uint32_t nic, uint32_t queue) {
+  return pump->ports[nic].queue[queue].bytes >= FRAMES_IN_TC * pump->outlets[nic].largest_frame;
+}
+
+static int64_t frame_time(const struct pump *pump, uint32_t nic) {
+  return wire_time(pump->outlets[nic].largest_frame, pump->ports[nic].ps_per_kib);
+}
+
 /* Return the list link of the queue pair that sends next, and set `due`. Unlist idle ones. */
-static uint32_t *choose(struct pump *pump, uint32_t nic, int64_t *due) {
+static uint32_t *choose(struct pump *pump, uint32_t nic, int64_t now, int64_t *due) {
   const struct port *port = &pump->ports[nic];
   struct port_workings *own = &pump->workings->ports[nic];
   uint32_t *best = NULL;
   for (uint32_t *link = &own->first_listed; *link != NO_SENDER;) {
     const struct sender *sender = &pump->senders[*link];
     struct requester *requester = &pump->workings->requesters[*link];
-    if (sender->next == sender->posted || requester->gave_up) {
+    if (!requester_has_work(pump, *link)) {
       requester->listed = 0;
       *link = requester->next_listed;
       continue;
     }
     const struct queue *queue = &port->queue[sender->queue];
-    int64_t at = max64(max64(port->free_at, own->free_at), max64(queue->free_at, requester->ready_at));
+    if (now < port->kernel_until && is_full(pump, nic, sender->queue))
+      requester->ready_at = max64(requester->ready_at, now + frame_time(pump, nic));
+    int64_t at = max64(own->free_at, requester->ready_at);
+    /* Beside the host's own traffic, HTB must choose, so frames wait there and not for the wire. */
+    at = max64(at, now < port->kernel_until ? own->opened_at[sender->queue]
+                                            : max64(port->free_at, queue->free_at));
     if (requester->last_bytes)
       at = max64(at, requester->last_at + wire_time(requester->last_bytes, sender->ps_per_kib));
     if (!queue->closed &&
@@ -83,7 +96,7 @@ void nic_serve(struct pump *pump, struct event event, int64_t now) {
     return; /* an earlier wake-up took its place */
   own->wake_at = NEVER;
   int64_t due = NEVER;
-  uint32_t *link = choose(pump, nic, &due);
+  uint32_t *link = choose(pump, nic, now, &due);
   if (!link)
     return;
   uint32_t id = *link, queue = pump->senders[id].queue;
@@ -91,15 +104,13 @@ void nic_serve(struct pump *pump, struct event event, int64_t now) {
     nic_wake(pump, nic, due);
     return;
   }
-  if (port->queue[queue].bytes >= FRAMES_IN_TC * outlet->largest_frame) {
-    nic_wake(pump, nic, now + wire_time(outlet->largest_frame, port->ps_per_kib));
+  if (is_full(pump, nic, queue)) {
+    nic_wake(pump, nic, now + frame_time(pump, nic));
     return;
   }
 
   int64_t at = catch_up(pump->lab, due, now, LAG_SENDER);
-  port->posted_at = max64(at, 1);
   int64_t bytes = requester_send(pump, id, at);
-  port->posted_at = 0;
   own->free_at = at + wire_time(bytes, port->ps_per_kib);
   if (!port->queue[queue].strict) {
     own->round = tag_of(own, queue);
@@ -107,5 +118,5 @@ void nic_serve(struct pump *pump, struct event event, int64_t now) {
   }
   *link = pump->workings->requesters[id].next_listed;
   append(pump->workings, link, id);
-  nic_wake(pump, nic, max64(own->free_at, port->free_at));
+  nic_wake(pump, nic, own->free_at);
 }

@@ -43,16 +43,26 @@ void tell_python(struct pump *pump, struct event event) {
   pump->outbox[pump->outbox_count++] = event;
 }
 
-void transmit(struct pump *pump, uint32_t port, uint16_t ethertype, const void *frame, size_t size) {
-  struct sockaddr_ll to = {
-      .sll_family = AF_PACKET, .sll_protocol = NET16(ethertype), .sll_ifindex = FIRST_IFINDEX + port};
+/* What leaves the port meanwhile, be it this frame or the kernel's answer to it, leaves at `at`. */
+void transmit(struct pump *pump, uint32_t port, int ifindex, const void *frame, size_t size,
+              int64_t at) {
+  struct sockaddr_ll to = {.sll_family = AF_PACKET,
+                           .sll_protocol = ((const struct ethernet *)frame)->type,
+                           .sll_ifindex = ifindex};
   int socket = pump->outlets[port].packet_socket;
+  pump->ports[port].posted_at = max64(at, 1);
   if (sendto(socket, frame, size, MSG_DONTWAIT, (struct sockaddr *)&to, sizeof to) < 0)
     fail(pump, errno);
+  pump->ports[port].posted_at = 0;
 }
 
-static void take_event(struct pump *pump, struct event event, int64_t now) {
-  if (event.kind == EVENT_PAUSE || event.kind == EVENT_RESUME) {
+static void take_event(struct pump *pump, const struct event *record, int64_t now) {
+  struct event event = *record;
+  if (event.kind == EVENT_CAPTURED) {
+    capture_frame(pump, record);
+  } else if (event.kind == EVENT_HELD) {
+    hold_frame(pump, record);
+  } else if (event.kind == EVENT_PAUSE || event.kind == EVENT_RESUME) {
     gate_schedule(pump, event, now);
   } else if (event.kind == EVENT_DELIVERED) {
     tell_python(pump, event);
@@ -67,13 +77,12 @@ static void read_ring(struct pump *pump, int64_t now) {
   uint64_t at = *pump->ring_consumer;
   while (pump->outbox_count < OUTBOX && at < __atomic_load_n(pump->ring_producer, __ATOMIC_ACQUIRE)) {
     uint8_t *record = pump->ring_data + at % pump->ring_bytes;
-    if (__atomic_load_n((uint32_t *)record, __ATOMIC_ACQUIRE) & BPF_RINGBUF_BUSY_BIT)
+    uint32_t size = __atomic_load_n((uint32_t *)record, __ATOMIC_ACQUIRE);
+    if (size & BPF_RINGBUF_BUSY_BIT)
       break;
-    struct event event;
-    memcpy(&event, record + BPF_RINGBUF_HDR_SZ, sizeof event);
-    at += BPF_RINGBUF_HDR_SZ + sizeof event;
+    take_event(pump, (struct event *)(record + BPF_RINGBUF_HDR_SZ), now);
+    at += BPF_RINGBUF_HDR_SZ + size; /* every size is a multiple of 8 */
     __atomic_store_n(pump->ring_consumer, at, __ATOMIC_RELEASE);
-    take_event(pump, event, now);
   }
 }
 
@@ -92,6 +101,9 @@ static void keep_appointment(struct pump *pump, struct event event, int64_t now)
     break;
   case EVENT_TIMEOUT:
     requester_check_timer(pump, event);
+    break;
+  case EVENT_HELD:
+    release_frame(pump, event, now);
     break;
   case EVENT_CNP:
     pump->senders[event.id].cnps++;
@@ -136,7 +148,11 @@ int pump_run(struct pump *pump, int64_t until, int64_t budget_wall_ns) {
       /* Shorter gaps are waited out, because HTB regains its burst only in wall time. */
       skip(pump, now, next);
     } else {
-      nanosleep(&(struct timespec){.tv_nsec = pump->beat_wall_ns}, NULL);
+      /* A real program reads the wall clock, so its frames cannot wait for the next beat. */
+      int64_t nap = pump->beat_wall_ns;
+      if (agenda->count && agenda->items[0].event.kind == EVENT_HELD)
+        nap = min64(nap, min64(next - now, 1000 * nap) * pump->lab->dilation / 1000);
+      nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
     }
   } while (pump->outbox_count || wall_ns() < return_wall_ns);
   return PUMP_PAUSED;
@@ -169,6 +185,9 @@ void pump_free(struct pump *pump) {
     free(workings->requesters[id].messages);
   free(workings->requesters);
   free(workings->ports);
+  for (size_t i = 0; i < workings->agenda.count; i++)
+    if (workings->agenda.items[i].event.kind == EVENT_HELD)
+      free((void *)(intptr_t)workings->agenda.items[i].event.detail);
   free(workings->agenda.items);
   free(workings);
   pump->workings = NULL;

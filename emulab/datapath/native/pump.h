@@ -8,10 +8,12 @@
 
 /* The sending end of a queue pair. */
 struct sender {
-  /* Set by Python. After changing ps_per_kib, call pump_repace. */
+  /* Set by Python. After changing ps_per_kib or window, call pump_repace. */
   uint32_t nic, queue, payload, ack_every, retry_limit;
+  uint32_t selective, tell_acks, tell_losses;
   uint8_t header[HEADER_BYTES];
   int64_t timeout, round_trip, ps_per_kib;
+  int64_t window; /* packets that may be unacknowledged */
 
   /* Counted by the pump. Sequence numbers do not wrap here. */
   int64_t posted, next, acked, highest;
@@ -21,6 +23,8 @@ struct sender {
 /* How the pump reaches one port. */
 struct outlet {
   int32_t packet_socket, netlink_socket; /* both in the port's namespace */
+  int32_t capture_file;                  /* takes an event and its frame for each packet */
+  uint32_t capture_room;                 /* in packets */
   uint32_t largest_frame;
   uint32_t weight[QUEUES]; /* of a NIC's classes */
 };
@@ -41,8 +45,9 @@ struct pump {
 
   int64_t beat_wall_ns;
   int32_t may_skip; /* whether the clock may jump while the fabric is empty */
+  int32_t tell_held; /* whether Python hears when a frame is handed to a host's kernel */
   int32_t error;    /* errno of the first failure */
-  int64_t skipped;
+  int64_t skipped, uncaptured;
 
   uint32_t outbox_count;
   struct event outbox[OUTBOX];

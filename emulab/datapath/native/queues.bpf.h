@@ -6,7 +6,7 @@
  * and the amount by which tc falls behind it is time lost.
  */
 #pragma once
-#include "maps.bpf.h"
+#include "headers.bpf.h"
 
 /* tc_index survives a veth. It carries the queue, and the ingress port within its switch. */
 #define QUEUE_BITS 3
@@ -59,6 +59,8 @@ INLINE int64_t dequeue(struct lab *lab, struct port *port, uint32_t index, int64
   if (!is_reply)
     port->free_at = max64(port->free_at, port->leader == index ? start : min64(start, now));
   port->free_at += duration;
+  port->sent_packets++;
+  port->sent_wire_bytes += bytes + WIRE_OVERHEAD;
   queue->sent_packets++;
   queue->sent_bytes += bytes;
   ADD(lab->queued, -1);
@@ -99,7 +101,7 @@ INLINE int admit_lossless(struct lab *lab, struct buffer *buffer, struct port *i
     account->pausing = 1;
     account->paused_at = at;
     account->pauses++;
-    emit(lab, at, EVENT_PAUSE, in->peer, index);
+    emit(lab, at, EVENT_PAUSE, in->peer, index, 0);
   }
   if (account->in_headroom + bytes > in->headroom) {
     if (!gate_was_late(in, index, at)) {
@@ -129,7 +131,8 @@ INLINE int forward(struct __sk_buff *skb, struct lab *lab, uint32_t in_id, uint3
   if (queue_of(in, index)->lossless) {
     if (!admit_lossless(lab, buffer, in, index, bytes, at))
       return TC_ACT_SHOT;
-  } else if (ahead && ahead + bytes > share_of_free(buffer, buffer->lossy_alpha)) {
+  } else if (ahead && ahead + bytes > min64(share_of_free(buffer, buffer->lossy_alpha),
+                                            buffer->lossy_limit)) {
     queue->drops++;
     return TC_ACT_SHOT;
   } else {
@@ -138,7 +141,11 @@ INLINE int forward(struct __sk_buff *skb, struct lab *lab, uint32_t in_id, uint3
   queue->peak = max64(queue->peak, ahead + bytes);
   queue->recent_peak = max64(queue->recent_peak, ahead + bytes);
   enqueue(skb, lab, out, index, in_id - in->first, at);
-  return bpf_redirect(FIRST_IFINDEX + out_id, 0);
+  if (is_roce(skb))
+    return bpf_redirect(FIRST_IFINDEX + out_id, 0);
+  /* Clone, or TCP keeps counting this packet as its own and never fills the switch. */
+  bpf_clone_redirect(skb, FIRST_IFINDEX + out_id, 0);
+  return TC_ACT_SHOT;
 }
 
 /* Give back the buffer of a frame that has left by port `out`. */
@@ -157,17 +164,8 @@ INLINE void release(struct __sk_buff *skb, struct lab *lab, struct port *out, ui
   int64_t shared = shared_part(account->held);
   if (!shared || shared + RESUME_GAP <= share_of_free(buffer, in->pfc_alpha)) {
     account->pausing = 0;
-    emit(lab, at, EVENT_RESUME, in->peer, index);
+    emit(lab, at, EVENT_RESUME, in->peer, index, 0);
   }
-}
-
-INLINE uint32_t draw(struct port *port) {
-  uint32_t x = port->random; /* xorshift32 */
-  x ^= x << 13;
-  x ^= x >> 17;
-  x ^= x << 5;
-  port->random = x;
-  return x >> 16;
 }
 
 INLINE void mark(struct port *port, uint32_t index, struct ipv4 *ip) {
@@ -177,7 +175,7 @@ INLINE void mark(struct port *port, uint32_t index, struct ipv4 *ip) {
   if (!queue->ecn || depth <= queue->kmin || !ecn || ecn == ECN_MASK)
     return;
   if (depth <= queue->kmax &&
-      draw(port) * (queue->kmax - queue->kmin) >= queue->pmax * (depth - queue->kmin))
+      (draw(port) >> 16) * (queue->kmax - queue->kmin) >= queue->pmax * (depth - queue->kmin))
     return;
   ip->tos |= ECN_MASK;
   set_ip_checksum(ip);

@@ -1,4 +1,4 @@
-/* The sending side of RoCEv2: RDMA WRITE with go-back-N and a retransmission timer. */
+/* The sending side of RoCEv2: RDMA WRITE, with go-back-N or selective repeat, and a timer. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,16 +51,43 @@ static void start_timer(struct pump *pump, uint32_t id, int64_t deadline) {
 
 static int64_t end_of(const struct message *message) { return message->first + message->packets; }
 
+/* Return the first gap that still needs resending, if any. */
+static struct gap *open_gap(const struct sender *sender, struct requester *requester) {
+  for (; requester->gaps_taken != requester->gaps_added; requester->gaps_taken++) {
+    struct gap *gap = &requester->gaps[requester->gaps_taken % MOST_GAPS];
+    gap->next = max64(gap->next, sender->acked);
+    if (gap->next < gap->end)
+      return gap;
+  }
+  return NULL;
+}
+
+int requester_has_work(const struct pump *pump, uint32_t id) {
+  const struct sender *sender = &pump->senders[id];
+  struct requester *requester = &pump->workings->requesters[id];
+  if (requester->gave_up || pump->lab->halted)
+    return 0;
+  /* A window that shrank while no ACK was owed lets one frame out, to ask for one. */
+  int has_room = sender->next - sender->acked < sender->window || requester->awaited <= sender->acked;
+  return open_gap(sender, requester) || (sender->next < sender->posted && has_room);
+}
+
 /* Send the next frame, and return its size. Payload and ICRC are zeros. */
 int64_t requester_send(struct pump *pump, uint32_t id, int64_t at) {
   struct sender *sender = &pump->senders[id];
   struct requester *requester = &pump->workings->requesters[id];
-  while (sender->next >= end_of(&requester->messages[requester->current]))
-    requester->current++;
-  const struct message *message = &requester->messages[requester->current];
-  int64_t psn = sender->next++, offset = (psn - message->first) * sender->payload;
-  int first = !offset, last = sender->next == end_of(message);
-  int wants_ack = last || sender->next % sender->ack_every == 0;
+  struct gap *gap = open_gap(sender, requester);
+  int64_t psn = gap ? gap->next++ : sender->next++;
+  size_t place = gap ? requester->oldest : requester->current;
+  while (psn >= end_of(&requester->messages[place]))
+    place++;
+  if (!gap)
+    requester->current = place;
+  const struct message *message = &requester->messages[place];
+  int64_t offset = (psn - message->first) * sender->payload;
+  int first = !offset, last = psn + 1 == end_of(message);
+  int fills_window = sender->next - sender->acked >= sender->window;
+  int wants_ack = last || gap || fills_window || sender->next % sender->ack_every == 0;
   uint32_t payload = min64(message->bytes - offset, sender->payload), padding = -payload & 3;
   uint32_t bytes = DATA_OVERHEAD + (first ? RETH_BYTES : 0) + payload + padding;
 
@@ -77,7 +104,7 @@ int64_t requester_send(struct pump *pump, uint32_t id, int64_t at) {
   };
   uint32_t reth[] = {0, 0, 0, first ? NET32(message->bytes) : 0}; /* address, key, length */
   memcpy(pump->workings->frame + offsetof(struct roce, aeth), reth, sizeof reth);
-  transmit(pump, sender->nic, ETHERTYPE_IPV4, frame, bytes);
+  transmit(pump, sender->nic, FIRST_IFINDEX + sender->nic, frame, bytes, at);
 
   sender->packets++;
   sender->retransmitted += psn < sender->highest;
@@ -86,7 +113,7 @@ int64_t requester_send(struct pump *pump, uint32_t id, int64_t at) {
   requester->last_bytes = bytes;
   /* The timer runs only while an ACK is owed, so a slow pace alone never fires it. */
   if (wants_ack) {
-    requester->awaited = sender->next;
+    requester->awaited = max64(requester->awaited, psn + 1);
     if (!requester->deadline)
       start_timer(pump, id, at + sender->timeout);
   }
@@ -99,12 +126,38 @@ static void go_back(struct pump *pump, uint32_t id, int64_t at) {
   requester->current = requester->oldest;
   requester->deadline = 0;
   requester->awaited = 0;
+  requester->gaps_taken = requester->gaps_added;
   nic_offer(pump, id, at);
+}
+
+static void tell_loss(struct pump *pump, struct event event) {
+  event.kind = EVENT_LOSS;
+  if (pump->senders[event.id].tell_losses)
+    tell_python(pump, event);
+}
+
+static void add_gap(struct pump *pump, struct event nak) {
+  const struct sender *sender = &pump->senders[nak.id];
+  struct requester *requester = &pump->workings->requesters[nak.id];
+  int64_t first = sender->acked + ((nak.value - sender->acked) & PSN_MASK);
+  int64_t end = first + ((nak.detail - nak.value) & PSN_MASK);
+  if (end > sender->next || requester->gaps_added - requester->gaps_taken == MOST_GAPS)
+    return;
+  requester->gaps[requester->gaps_added++ % MOST_GAPS] = (struct gap){first, end};
+  nic_offer(pump, nak.id, nak.at);
 }
 
 void requester_answered(struct pump *pump, struct event event) {
   struct sender *sender = &pump->senders[event.id];
   struct requester *requester = &pump->workings->requesters[event.id];
+  if (event.kind == EVENT_NAK) {
+    sender->naks++;
+    tell_loss(pump, event);
+    if (sender->selective) {
+      add_gap(pump, event);
+      return;
+    }
+  }
   int64_t gained = (event.value + (event.kind == EVENT_ACK) - sender->acked) & PSN_MASK;
   if (gained > sender->highest - sender->acked)
     return; /* older than what is already known */
@@ -121,17 +174,19 @@ void requester_answered(struct pump *pump, struct event event) {
     if (requester->awaited > sender->acked)
       start_timer(pump, event.id, event.at + sender->timeout);
   }
-  if (event.kind == EVENT_NAK) {
-    sender->naks++;
+  if (event.kind == EVENT_NAK)
     go_back(pump, event.id, event.at);
-  }
+  else if (!requester->listed && requester_has_work(pump, event.id))
+    nic_offer(pump, event.id, event.at); /* its window has opened */
+  if (event.kind == EVENT_ACK && sender->tell_acks)
+    tell_python(pump, event);
 }
 
 void requester_check_timer(struct pump *pump, struct event event) {
   struct sender *sender = &pump->senders[event.id];
   struct requester *requester = &pump->workings->requesters[event.id];
   requester->timer_pending = 0;
-  if (!requester->deadline)
+  if (!requester->deadline || pump->lab->halted)
     return;
   if (requester->deadline > event.at) {
     start_timer(pump, event.id, requester->deadline);
@@ -140,6 +195,7 @@ void requester_check_timer(struct pump *pump, struct event event) {
   sender->timeouts++;
   if (requester->retries++ < sender->retry_limit) {
     go_back(pump, event.id, event.at);
+    tell_loss(pump, event);
     return;
   }
   requester->gave_up = 1;

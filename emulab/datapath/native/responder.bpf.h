@@ -1,14 +1,9 @@
 /* The receiving side of RoCEv2: the sequence check, ACK, NAK and CNP. */
 #pragma once
-#include "maps.bpf.h"
+#include "headers.bpf.h"
 
 /* IP identifiers count a queue pair's frames. A longer step back is a wrap, not a reordering. */
 #define REORDER_WINDOW 1024
-
-INLINE struct roce *roce_of(struct __sk_buff *skb) {
-  struct roce *frame = (void *)(long)skb->data;
-  return (void *)(frame + 1) <= (void *)(long)skb->data_end ? frame : 0;
-}
 
 INLINE void turn_around(struct roce *frame, uint8_t tos) {
   struct ethernet eth = frame->eth;
@@ -22,13 +17,14 @@ INLINE void turn_around(struct roce *frame, uint8_t tos) {
 
 /* Send a copy of the turned-around frame, cut down to an ACK or a CNP. */
 INLINE void reply(struct __sk_buff *skb, uint32_t bytes, enum opcode opcode, uint32_t qpn,
-                  uint32_t psn, uint32_t aeth) {
+                  uint32_t psn, uint32_t aeth, uint16_t ip_id) {
   /* Cutting first and growing afterwards leaves zeros in the rest. */
   if (bpf_skb_change_tail(skb, sizeof(struct roce), 0) || bpf_skb_change_tail(skb, bytes, 0))
     return;
   struct roce *frame = roce_of(skb);
   if (!frame)
     return;
+  frame->ip.id = NET16(ip_id);
   frame->bth.opcode = opcode;
   frame->bth.flags = 0;
   frame->bth.qpn = NET32(qpn);
@@ -38,55 +34,150 @@ INLINE void reply(struct __sk_buff *skb, uint32_t bytes, enum opcode opcode, uin
   bpf_clone_redirect(skb, skb->ifindex, 0);
 }
 
+struct answer {
+  uint32_t is_new;        /* whether the frame's payload is taken */
+  uint32_t syndrome;      /* of an ACK or NAK that must be sent, or 0 */
+  uint32_t missing, upto; /* for a NAK */
+};
+
+INLINE struct answer go_back_n(struct responder *qp, uint32_t psn) {
+  uint32_t ahead = (psn - qp->expected_psn) & PSN_MASK;
+  if (!ahead) {
+    qp->expected_psn = (psn + 1) & PSN_MASK;
+    qp->nak_sent = 0;
+    return (struct answer){.is_new = 1};
+  }
+  /* One NAK for each gap. If the resent frame is lost too, only the timeout helps. */
+  if (ahead >= PSN_HALF || qp->nak_sent)
+    return (struct answer){0};
+  qp->nak_sent = 1;
+  return (struct answer){0, SYNDROME_NAK, qp->expected_psn, qp->messages};
+}
+
+INLINE uint64_t *word_of(struct responder *qp, uint64_t psn) {
+  psn >>= 6;
+  FORGET(psn);
+  return &qp->ahead[psn & (REPEAT_WINDOW / 64 - 1)];
+}
+
+INLINE uint64_t count_bits(uint64_t x) {
+  x -= x >> 1 & 0x5555555555555555;
+  x = (x & 0x3333333333333333) + (x >> 2 & 0x3333333333333333);
+  return ((x + (x >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
+/* Move the expected PSN over all that has come. Global, so that it is verified only once. */
+__attribute__((noinline)) int close_gap(uint32_t id) {
+  struct responder *qp = element(&responders, id);
+  for (int i = 0; qp && i <= REPEAT_WINDOW / 64; i++) {
+    uint32_t shift = qp->expected_psn & 63;
+    uint64_t *word = word_of(qp, qp->expected_psn), bits = *word >> shift, run = bits & ~(bits + 1);
+    if (!run)
+      break;
+    *word &= ~(run << shift);
+    qp->expected_psn = (qp->expected_psn + count_bits(run)) & PSN_MASK;
+  }
+  return 0;
+}
+
+/* Frames beyond a gap are kept, and a NAK names the gap's first PSN and the one that ends it. */
+INLINE struct answer selective_repeat(struct responder *qp, uint32_t id, uint32_t psn) {
+  uint32_t expected = qp->expected_psn, highest = qp->highest_psn;
+  uint64_t *word = word_of(qp, psn), bit = 1ull << (psn & 63);
+  if (((psn - expected) & PSN_MASK) >= REPEAT_WINDOW || *word & bit)
+    return (struct answer){0};
+  *word |= bit;
+  close_gap(id);
+  if (psn == expected)
+    qp->nak_sent = 0;
+  if (((psn - highest) & PSN_MASK) < PSN_HALF) {
+    qp->highest_psn = (psn + 1) & PSN_MASK;
+    return (struct answer){1, psn == highest ? 0 : SYNDROME_NAK, highest, psn};
+  }
+  if (psn == expected || qp->nak_sent)
+    return (struct answer){1, psn == expected ? SYNDROME_ACK : 0, 0, 0};
+  /* Gaps are resent in order. This one came while an earlier one is open, so that was lost again. */
+  qp->nak_sent = 1;
+  return (struct answer){1, SYNDROME_NAK, expected, expected + 1};
+}
+
+INLINE uint16_t file_report(struct lab *lab, struct responder *qp, struct journey *journey) {
+  uint16_t slot = lab->next_report++;
+  struct report *report = element(&reports, slot);
+  if (report && journey) {
+    report->journey = *journey;
+    report->bytes = qp->bytes;
+    report->marked_bytes = qp->marked_bytes;
+  }
+  return slot;
+}
+
 INLINE void receive_roce(struct __sk_buff *skb, struct lab *lab, struct port *nic,
-                         struct roce *frame, int64_t at) {
+                         struct journey *journey, int64_t at) {
+  struct roce *frame = roce_of(skb);
+  if (!frame)
+    return;
   uint32_t qpn = NET32(frame->bth.qpn) & PSN_MASK, id = qpn - FIRST_QPN;
   uint32_t psn = NET32(frame->bth.psn) & PSN_MASK;
+  uint16_t ip_id = NET16(frame->ip.id);
   uint8_t opcode = frame->bth.opcode;
   struct responder *qp = element(&responders, id);
   if (!qp)
     return;
+  int64_t jittered = journey ? at + journey->jitter : at;
   if (opcode == CNP || opcode == ACKNOWLEDGE) {
-    int refused = NET32(frame->aeth) >> 24 == SYNDROME_NAK;
-    emit(lab, at, opcode == CNP ? EVENT_CNP : refused ? EVENT_NAK : EVENT_ACK, id, psn);
+    uint32_t aeth = NET32(frame->aeth);
+    qp->reply_until = max64(qp->reply_until, jittered);
+    if (opcode == ACKNOWLEDGE && aeth >> 24 == SYNDROME_NAK)
+      emit(lab, qp->reply_until, EVENT_NAK, id, psn, aeth & PSN_MASK);
+    else
+      emit(lab, qp->reply_until, opcode == CNP ? EVENT_CNP : EVENT_ACK, id, psn, ip_id);
     return;
   }
+  qp->data_until = max64(qp->data_until, jittered);
 
-  uint16_t ip_id = NET16(frame->ip.id), behind = qp->last_ip_id - ip_id;
+  uint16_t behind = qp->last_ip_id - ip_id;
   if (behind && behind < REORDER_WINDOW)
     lab->reordered++;
   qp->last_ip_id = ip_id;
 
-  uint32_t syndrome = NET32(frame->bth.psn) & ACK_REQUEST ? SYNDROME_ACK : 0;
-  uint32_t ahead = (psn - qp->expected_psn) & PSN_MASK;
-  if (!ahead) {
-    int first = opcode == WRITE_FIRST || opcode == WRITE_ONLY;
-    qp->bytes += skb->len - DATA_OVERHEAD - (first ? RETH_BYTES : 0) - (frame->bth.flags >> 4 & 3);
-    qp->expected_psn = (psn + 1) & PSN_MASK;
-    qp->nak_sent = 0;
-    if (opcode == WRITE_LAST || opcode == WRITE_ONLY) {
-      qp->messages++;
-      emit(lab, at, EVENT_DELIVERED, id, psn);
-    }
-  } else if (ahead < PSN_HALF) {
-    /* One NAK for each gap. If the resent frame is lost too, only the timeout helps. */
-    syndrome = qp->nak_sent ? 0 : SYNDROME_NAK;
-    qp->nak_sent = 1;
-  }
-  int congested = (frame->ip.tos & ECN_MASK) == ECN_MASK && at >= qp->next_cnp_at;
-  if (!syndrome && !congested)
+  int first = opcode == WRITE_FIRST || opcode == WRITE_ONLY;
+  int last = opcode == WRITE_LAST || opcode == WRITE_ONLY;
+  int marked = (frame->ip.tos & ECN_MASK) == ECN_MASK;
+  int64_t payload = skb->len - DATA_OVERHEAD - first * RETH_BYTES - (frame->bth.flags >> 4 & 3);
+  int wants_ack = !!(NET32(frame->bth.psn) & ACK_REQUEST);
+  int in_order = psn == qp->expected_psn;
+  struct answer answer = qp->selective ? selective_repeat(qp, id, psn) : go_back_n(qp, psn);
+  qp->bytes += answer.is_new * payload;
+  qp->marked_bytes += answer.is_new * marked * payload;
+  qp->messages += answer.is_new * last;
+  if (in_order && (last || answer.syndrome == SYNDROME_ACK))
+    emit(lab, qp->data_until, EVENT_DELIVERED, id, qp->expected_psn, 0);
+  int is_behind = ((psn - qp->expected_psn) & PSN_MASK) >= PSN_HALF;
+  if (!answer.syndrome && wants_ack && is_behind)
+    answer.syndrome = SYNDROME_ACK;
+  int congested = marked && at >= qp->next_cnp_at;
+  if (!answer.syndrome && !congested)
     return;
 
+  if (!(frame = roce_of(skb)))
+    return;
   turn_around(frame, lab->control_tos);
   int64_t pump_posted_at = nic->posted_at; /* this may have interrupted the pump */
   nic->posted_at = at;
+  nic->posted_latency = journey ? journey->latency : 0;
+  nic->posted_jitter = journey ? qp->data_until - at : 0;
   if (congested) {
     qp->next_cnp_at = at + qp->cnp_gap;
-    reply(skb, CNP_BYTES, CNP, qpn | BECN, 0, 0);
+    reply(skb, CNP_BYTES, CNP, qpn | BECN, 0, 0, lab->next_report++);
   }
-  /* An ACK names the last frame that came, a NAK the first that is missing. */
-  uint32_t named = (qp->expected_psn - (syndrome == SYNDROME_ACK)) & PSN_MASK;
-  if (syndrome)
-    reply(skb, ACK_BYTES, ACKNOWLEDGE, qpn, named, syndrome << 24 | (qp->messages & PSN_MASK));
+  if (answer.syndrome == SYNDROME_ACK) {
+    answer.missing = qp->expected_psn - 1; /* an ACK names the last frame that came */
+    answer.upto = qp->messages;
+  }
+  if (answer.syndrome)
+    reply(skb, ACK_BYTES, ACKNOWLEDGE, qpn, answer.missing & PSN_MASK,
+          answer.syndrome << 24 | (answer.upto & PSN_MASK), file_report(lab, qp, journey));
   nic->posted_at = pump_posted_at;
+  nic->posted_latency = nic->posted_jitter = 0;
 }

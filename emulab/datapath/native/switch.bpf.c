@@ -1,48 +1,7 @@
 /* The eBPF switch: the three places where a packet meets it, and the flow cache. */
+#include "links.bpf.h"
 #include "queues.bpf.h"
 #include "responder.bpf.h"
-
-#define IPV4_PLAIN 0x45 /* version 4, no options */
-
-/* The headers up to the transport's ports, or nothing if this is not IPv4. */
-INLINE struct roce *ipv4_of(struct __sk_buff *skb) {
-  struct roce *frame = (void *)(long)skb->data;
-  if ((void *)&frame->bth > (void *)(long)skb->data_end)
-    return 0;
-  return frame->eth.type == NET16(ETHERTYPE_IPV4) && frame->ip.version == IPV4_PLAIN ? frame : 0;
-}
-
-/* A packet socket leaves the headers of a frame larger than a page outside the linear part. */
-INLINE void pull_headers(struct __sk_buff *skb) {
-  if (!roce_of(skb))
-    bpf_skb_pull_data(skb, min64(skb->len, sizeof(struct roce)));
-}
-
-INLINE int is_link_control(struct __sk_buff *skb) {
-  return skb->protocol == NET16(ETHERTYPE_PFC) || skb->protocol == NET16(ETHERTYPE_KICK);
-}
-
-INLINE void read_key(struct __sk_buff *skb, struct flow_key *key) {
-  struct roce *frame = ipv4_of(skb);
-  if (!frame)
-    return;
-  key->src = frame->ip.src;
-  key->dst = frame->ip.dst;
-  key->protocol = frame->ip.protocol;
-  key->dscp = frame->ip.tos >> 2;
-  if (key->protocol == PROTOCOL_UDP || key->protocol == PROTOCOL_TCP) {
-    key->src_port = frame->udp.src;
-    key->dst_port = frame->udp.dst;
-  }
-}
-
-/* A key that finds one packet again after Open vSwitch, which may have changed its DSCP. */
-INLINE void make_ticket_key(struct __sk_buff *skb, const struct port *port, struct flow_key *key) {
-  struct roce *frame = ipv4_of(skb);
-  key->port = port->first;
-  key->dscp = 0;
-  key->ip_id = frame ? frame->ip.id : 0;
-}
 
 INLINE int switch_packet(struct __sk_buff *skb, struct lab *lab, struct port *in, int64_t at) {
   uint32_t in_id = skb->ifindex - FIRST_IFINDEX;
@@ -55,8 +14,10 @@ INLINE int switch_packet(struct __sk_buff *skb, struct lab *lab, struct port *in
     in->rule_drops++;
     return TC_ACT_SHOT;
   }
+  if (!entry && key.protocol)
+    bpf_map_update_elem(&misses, &key, &in_id, BPF_ANY);
   struct ticket ticket = {at, in_id, entry ? entry->queue : 0};
-  make_ticket_key(skb, in, &key);
+  read_packet_key(skb, in->first, &key);
   bpf_map_update_elem(&tickets, &key, &ticket, BPF_ANY);
   ADD(lab->slow_sent, 1);
   lab->slow_sent_wall_ns = bpf_ktime_get_ns();
@@ -67,11 +28,16 @@ INLINE int switch_packet(struct __sk_buff *skb, struct lab *lab, struct port *in
 SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
   struct lab *lab = element(&labs, 0);
   struct port *port = element(&ports, skb->ifindex - FIRST_IFINDEX);
-  if (!lab || !port || is_link_control(skb))
+  if (!lab || !port)
     return TC_ACT_SHOT;
   struct port *from = element(&ports, port->peer);
   if (!from)
     return TC_ACT_SHOT;
+  if (is_link_control(skb)) {
+    if (from->tapped && skb->protocol == NET16(ETHERTYPE_PFC))
+      emit_frame(skb, lab, from->posted_at ? from->posted_at : lab->seen, EVENT_CAPTURED, port->peer);
+    return TC_ACT_SHOT;
+  }
 
   uint32_t index = skb->tc_index & (QUEUES - 1);
   int64_t at = dequeue(lab, from, index, skb->len, clock_now(lab));
@@ -81,15 +47,31 @@ SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
     if (frame)
       mark(from, index, &frame->ip);
   }
+  int roce = is_roce(skb);
+  struct flow_key key = {0};
+  struct journey *journey = 0;
+  if (!roce || lab->track_roce) {
+    read_packet_key(skb, 0, &key);
+    journey = bpf_map_lookup_elem(&journeys, &key);
+  }
+  if (!roce)
+    from->kernel_until = at + lab->slack;
+  if (from->tapped)
+    emit_frame(skb, lab, delayed(journey, at), EVENT_CAPTURED, port->peer);
+  if (is_lost(from))
+    return TC_ACT_SHOT;
+  if (journey)
+    travel(journey, from, port->peer, index, skb->len, at);
   if (!port->is_nic)
     return switch_packet(skb, lab, port, at);
 
   lab->delivered++;
-  struct roce *frame = roce_of(skb);
-  if (!frame || frame->eth.type != NET16(ETHERTYPE_IPV4) || frame->ip.protocol != PROTOCOL_UDP ||
-      frame->udp.dst != NET16(ROCE_PORT))
-    return TC_ACT_OK;
-  receive_roce(skb, lab, port, frame, at);
+  if (roce)
+    receive_roce(skb, lab, port, journey, at);
+  else
+    emit_frame(skb, lab, delayed(journey, at), EVENT_HELD, skb->ifindex - FIRST_IFINDEX);
+  if (journey)
+    bpf_map_delete_elem(&journeys, &key);
   return TC_ACT_SHOT;
 }
 
@@ -104,9 +86,14 @@ SECTION("classifier") int nic_egress(struct __sk_buff *skb) {
     return TC_ACT_UNSPEC;
   }
   pull_headers(skb);
+  int roce = is_roce(skb);
+  if (!roce && lab->halted)
+    return TC_ACT_SHOT;
+  int64_t at = nic->posted_at ? nic->posted_at : clock_now(lab);
+  if (!roce || lab->track_roce)
+    begin_journey(skb, nic, at);
   struct roce *frame = ipv4_of(skb);
-  uint32_t index = lab->nic_queue[frame ? frame->ip.tos >> 2 : 0];
-  enqueue(skb, lab, nic, index, 0, nic->posted_at ? nic->posted_at : clock_now(lab));
+  enqueue(skb, lab, nic, lab->nic_queue[frame ? frame->ip.tos >> 2 : 0], 0, at);
   ADD(lab->sent, 1);
   return TC_ACT_UNSPEC; /* TC_ACT_OK would overwrite tc_index */
 }
@@ -122,8 +109,7 @@ SECTION("classifier") int representor_ingress(struct __sk_buff *skb) {
     return TC_ACT_SHOT;
   pull_headers(skb);
   struct flow_key key = {0};
-  read_key(skb, &key);
-  make_ticket_key(skb, out, &key);
+  read_packet_key(skb, out->first, &key);
   struct ticket ticket = {clock_now(lab), *out_id, 0};
   struct ticket *kept = bpf_map_lookup_elem(&tickets, &key);
   if (kept) {

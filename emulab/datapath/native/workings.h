@@ -21,7 +21,14 @@ struct message {
   int64_t first, packets, bytes;
 };
 
+#define MOST_GAPS 64 /* further ones are left to the timeout */
+#define SOURCE_SLOTS 256
+
 struct requester {
+  struct gap {
+    int64_t next, end;
+  } gaps[MOST_GAPS]; /* that selective repeat has yet to resend */
+  uint32_t gaps_taken, gaps_added;
   struct message *messages; /* those from `oldest` on are not yet acknowledged */
   size_t oldest, current, count, capacity;
   int64_t ready_at, last_at, last_bytes;
@@ -39,7 +46,8 @@ struct port_workings {
   int64_t gate_at[QUEUES]; /* of the latest pause or resume, which keeps them in order */
   /* For a NIC. */
   uint32_t first_listed; /* senders that may have data, the least recently served first */
-  int64_t free_at, wake_at;
+  int64_t free_at, wake_at, opened_at[QUEUES];
+  int64_t held_until[SOURCE_SLOTS]; /* the latest frame for the host's kernel, by its source */
   double round, tag[QUEUES]; /* start-time fair queueing among the classes */
 };
 
@@ -53,7 +61,8 @@ struct workings {
 /* pump.c */
 void fail(struct pump *pump, int error);
 void tell_python(struct pump *pump, struct event event);
-void transmit(struct pump *pump, uint32_t port, uint16_t ethertype, const void *frame, size_t size);
+void transmit(struct pump *pump, uint32_t port, int ifindex, const void *frame, size_t size,
+              int64_t at);
 
 /* agenda.c */
 void agenda_add(struct pump *pump, struct event event);
@@ -69,7 +78,13 @@ void nic_offer(struct pump *pump, uint32_t sender, int64_t at);
 void nic_wake(struct pump *pump, uint32_t nic, int64_t at);
 void nic_serve(struct pump *pump, struct event event, int64_t now);
 
+/* copies.c */
+void capture_frame(struct pump *pump, const struct event *record);
+void hold_frame(struct pump *pump, const struct event *record);
+void release_frame(struct pump *pump, struct event event, int64_t now);
+
 /* requester.c */
+int requester_has_work(const struct pump *pump, uint32_t sender);
 int64_t requester_send(struct pump *pump, uint32_t sender, int64_t at);
 void requester_answered(struct pump *pump, struct event event);
 void requester_check_timer(struct pump *pump, struct event event);

@@ -1,0 +1,95 @@
+"""The base of every congestion-control law."""
+
+import math
+import typing
+from typing import Any, NamedTuple
+
+from pydantic import create_model
+
+from emulab.quantities import Section
+
+
+class Hop(NamedTuple):
+    """What one switch port saw as it sent a packet."""
+
+    time: float
+    rate: float
+    sent_bytes: int  # all that the port has put on the wire so far
+    queue_bytes: int
+
+
+class Ack(NamedTuple):
+    """What an ACK tells the sender. Bytes are payload."""
+
+    rtt: float  # of the packet that asked for it
+    new_bytes: int  # that have arrived since the ACK before
+    marked_bytes: int  # those of them with an ECN mark
+    acked_packets: int  # in all
+    sent_packets: int  # in all, without resent ones
+    hops: tuple[Hop, ...] = ()
+
+
+class CongestionControl:
+    """One queue pair's law. This one sends at line rate.
+
+    A law overrides the handlers that it needs, and sets `rate`, `window` and `timer_at` in them.
+    Its annotated class attributes are its parameters. Times are emulated seconds, rates are bits a
+    second on the wire, and sizes are bytes.
+    """
+
+    cnp_gap = 0.0  # the least time that the receiver leaves between two CNPs
+    ack_every = 0  # packets between ACKs; 0 leaves it to the NIC
+
+    def __init__(
+        self,
+        line_rate: float = 100e9,
+        base_rtt: float = 5e-6,
+        packet_bytes: int = 4096,
+        **parameters: object,
+    ) -> None:
+        if unknown := parameters.keys() - parameters_of(type(self)).model_fields.keys():
+            raise TypeError(f"{type(self).__name__} has no parameter {min(unknown)}")
+        vars(self).update(parameters)
+        self.line_rate = line_rate
+        self.base_rtt = base_rtt  # of a full packet on the idle path
+        self.packet_bytes = packet_bytes
+        self.rate = line_rate
+        self.window = math.inf
+        self.timer_at = math.inf
+        self.start()
+
+    def start(self) -> None:
+        """Set up the law's own state."""
+
+    def on_cnp(self, now: float) -> None:
+        """A congestion notice has reached the sender."""
+
+    def on_ack(self, now: float, ack: Ack) -> None:
+        """An ACK has."""
+
+    def on_loss(self, now: float) -> None:
+        """A NAK has, or the sender has timed out."""
+
+    def on_timer(self, now: float) -> None:
+        """The time `timer_at` has come. It is reset to infinity first."""
+
+    @classmethod
+    def handles(cls, handler: str) -> bool:
+        """Feedback that a law has no handler for is not produced."""
+        return getattr(cls, handler) is not getattr(CongestionControl, handler)
+
+
+_MODELS: dict[type, type[Section]] = {}
+
+
+def parameters_of(law: type[CongestionControl]) -> type[Section]:
+    """Return the model that checks a law's parameters."""
+    if law in _MODELS:
+        return _MODELS[law]
+    hints = typing.get_type_hints(law, include_extras=True)
+    fields: dict[str, Any] = {
+        name: (hint, getattr(law, name, ...))
+        for name, hint in hints.items()
+        if not name.startswith("_") and typing.get_origin(hint) is not typing.ClassVar
+    }
+    return _MODELS.setdefault(law, create_model(law.__name__, __base__=Section, **fields))

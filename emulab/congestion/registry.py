@@ -1,0 +1,59 @@
+"""Finds a law by its shipped name or its file."""
+
+import functools
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+
+from emulab.congestion.base import CongestionControl, parameters_of
+from emulab.congestion.dcqcn import Dcqcn, DcqcnMellanox
+from emulab.congestion.dcqcn_2015 import Dcqcn2015
+from emulab.congestion.dctcp import Dctcp
+from emulab.congestion.hpcc import Hpcc
+from emulab.congestion.timely import Timely
+from emulab.errors import BadInput
+
+SHIPPED: dict[str, type[CongestionControl]] = {
+    "none": CongestionControl,
+    "dcqcn": Dcqcn,
+    "dcqcn-mellanox": DcqcnMellanox,
+    "dcqcn-2015": Dcqcn2015,
+    "timely": Timely,
+    "dctcp": Dctcp,
+    "hpcc": Hpcc,
+}
+
+
+@functools.cache
+def find_law(name: str) -> type[CongestionControl]:
+    """A user's file is run, so only verbs that start a lab may ask for one."""
+    if name in SHIPPED:
+        return SHIPPED[name]
+    module_name = f"emulab_law_{Path(name).stem}_{len(sys.modules)}"
+    spec = importlib.util.spec_from_file_location(module_name, name)
+    assert spec
+    module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+    try:
+        # Not through the loader, which would leave root's bytecode beside the file.
+        exec(compile(Path(name).read_bytes(), name, "exec"), vars(module))
+        laws = [
+            each
+            for each in vars(module).values()
+            if isinstance(each, type)
+            and issubclass(each, CongestionControl)
+            and each.__module__ == module_name
+        ]
+        for law in laws:
+            parameters_of(law)
+    except Exception as error:
+        lines = [
+            frame.lineno
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == name
+        ]
+        place = f"{name}:{lines[-1]}" if lines else name
+        raise BadInput(f"{place}: {type(error).__name__}: {error}") from None
+    if len(laws) != 1:
+        raise BadInput(f"{name} must define one subclass of CongestionControl, not {len(laws)}")
+    return laws[0]

@@ -1,0 +1,56 @@
+/* Reads a packet's headers. */
+#pragma once
+#include "maps.bpf.h"
+
+#define IPV4_PLAIN 0x45 /* version 4, no options */
+
+/* The headers up to the transport's ports, or nothing if this is not IPv4. */
+INLINE struct roce *ipv4_of(struct __sk_buff *skb) {
+  struct roce *frame = (void *)(long)skb->data;
+  if ((void *)&frame->bth > (void *)(long)skb->data_end)
+    return 0;
+  return frame->eth.type == NET16(ETHERTYPE_IPV4) && frame->ip.version == IPV4_PLAIN ? frame : 0;
+}
+
+INLINE struct roce *roce_of(struct __sk_buff *skb) {
+  struct roce *frame = (void *)(long)skb->data;
+  return (void *)(frame + 1) <= (void *)(long)skb->data_end ? frame : 0;
+}
+
+INLINE int is_roce(struct __sk_buff *skb) {
+  struct roce *frame = ipv4_of(skb);
+  return frame && frame->ip.protocol == PROTOCOL_UDP && frame->udp.dst == NET16(ROCE_PORT);
+}
+
+/* A packet socket leaves the headers of a frame larger than a page outside the linear part. */
+INLINE void pull_headers(struct __sk_buff *skb) {
+  if (!roce_of(skb))
+    bpf_skb_pull_data(skb, min64(skb->len, sizeof(struct roce)));
+}
+
+INLINE int is_link_control(struct __sk_buff *skb) {
+  return skb->protocol == NET16(ETHERTYPE_PFC) || skb->protocol == NET16(ETHERTYPE_KICK);
+}
+
+INLINE void read_key(struct __sk_buff *skb, struct flow_key *key) {
+  struct roce *frame = ipv4_of(skb);
+  if (!frame)
+    return;
+  key->src = frame->ip.src;
+  key->dst = frame->ip.dst;
+  key->protocol = frame->ip.protocol;
+  key->dscp = frame->ip.tos >> 2;
+  if (key->protocol == PROTOCOL_UDP || key->protocol == PROTOCOL_TCP) {
+    key->src_port = frame->udp.src;
+    key->dst_port = frame->udp.dst;
+  }
+}
+
+/* A key that finds one packet again, even if a rule has changed its DSCP. */
+INLINE void read_packet_key(struct __sk_buff *skb, uint32_t place, struct flow_key *key) {
+  read_key(skb, key);
+  struct roce *frame = ipv4_of(skb);
+  key->port = place;
+  key->dscp = frame ? frame->ip.fragment >> 8 : 0; /* fragments share their identifier */
+  key->ip_id = frame ? frame->ip.id : 0;
+}

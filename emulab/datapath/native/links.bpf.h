@@ -1,0 +1,47 @@
+/* What a link does to a packet: latency, jitter, loss, telemetry and capture.
+ *
+ * A veth carries a packet at once. Its latency and jitter are summed in the packet's journey, and
+ * applied where it ends.
+ */
+#pragma once
+#include "headers.bpf.h"
+
+INLINE void begin_journey(struct __sk_buff *skb, const struct port *nic, int64_t at) {
+  struct flow_key key = {0};
+  read_packet_key(skb, 0, &key);
+  struct journey journey = {.sent_at = at, .latency = nic->posted_latency, .jitter = nic->posted_jitter};
+  bpf_map_update_elem(&journeys, &key, &journey, BPF_ANY);
+}
+
+INLINE int is_lost(struct port *from) {
+  int lost = from->loss && draw(from) < from->loss;
+#pragma unroll
+  for (int i = 0; i < CHOSEN_LOSSES; i++)
+    lost |= !(from->chosen_losses[i] ^ from->sent_packets);
+  from->link_drops += lost;
+  return lost;
+}
+
+INLINE void travel(struct journey *journey, struct port *from, uint32_t from_id, uint32_t index,
+                   int64_t bytes, int64_t at) {
+  journey->latency += from->latency + wire_time(bytes, from->ps_per_kib);
+  if (from->jitter) {
+    /* A frame that draws less than the one before it waits behind that one. */
+    int64_t drawn = (uint64_t)from->jitter * (draw(from) >> 16) / UNITY;
+    from->jittered_until = max64(from->jittered_until, at + drawn);
+    journey->jitter += from->jittered_until - at;
+  }
+  uint64_t count = journey->hop_count;
+  FORGET(count);
+  if (from->is_nic || count >= MOST_HOPS)
+    return;
+  struct queue *queue = queue_of(from, index);
+  journey->hops[count] =
+      (struct hop){from_id, at, from->sent_wire_bytes, max64(queue->bytes + queue->skew, 0)};
+  journey->hop_count = count + 1;
+}
+
+/* When the frame that starts at `at` on the wire clock would, with real delays before it. */
+INLINE int64_t delayed(const struct journey *journey, int64_t at) {
+  return journey ? at + journey->latency + journey->jitter : at;
+}

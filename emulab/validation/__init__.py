@@ -1,0 +1,1 @@
+"""Cases with known answers, which `emulab validate` runs on the machine at hand."""

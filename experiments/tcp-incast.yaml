@@ -1,0 +1,42 @@
+format: 1
+name: tcp-incast
+description: >
+  How many servers can answer one reader before TCP collapses? Each sends 256 kB at the same moment,
+  over the kernel's own TCP, and the next read waits for them all. After Phanishayee et al., FAST
+  2008.
+
+# A server that loses a whole window waits out the 200 ms timeout, while the link stands idle. The
+# port's buffer sets how many windows fit.
+
+topology:
+  leaves: 1
+  spines: 0
+  hosts_per_leaf: 17
+  link: {rate: 1Gbps, delay: 20us}
+switch:
+  lossy_limit: 32kB
+tcp:
+  min_timeout: 200ms
+
+jobs:
+  read:
+    kind: incast
+    transport: tcp
+    class: default
+    target: h0
+    sources: [h1, h2]
+    size: 256kB
+    repeat: 8
+
+variants:
+  2 servers: {}
+  8 servers:
+    jobs.read.sources: &eight [h1, h2, h3, h4, h5, h6, h7, h8]
+  8, 256 kB:
+    jobs.read.sources: *eight
+    switch.lossy_limit: 256kB
+  16 servers:
+    jobs.read.sources: &sixteen [h1, h2, h3, h4, h5, h6, h7, h8, h9, h10, h11, h12, h13, h14, h15, h16]
+  16, 256 kB:
+    jobs.read.sources: *sixteen
+    switch.lossy_limit: 256kB
