@@ -11,7 +11,7 @@ description: >
 topology:
   leaves: 1
   spines: 0
-  hosts_per_leaf: 17
+  hosts_per_leaf: 9
   link: {rate: 1Gbps, delay: 20us}
 switch:
   lossy_limit: 32kB
@@ -26,17 +26,18 @@ jobs:
     target: h0
     sources: [h1, h2]
     size: 256kB
-    repeat: 8
+    warm_up: 1    # the first read has the handshake and slow start
+    repeat: 6
 
 variants:
   2 servers: {}
   8 servers:
     jobs.read.sources: &eight [h1, h2, h3, h4, h5, h6, h7, h8]
-  8, 256 kB:
+  8, big buffer:
     jobs.read.sources: *eight
     switch.lossy_limit: 256kB
-  16 servers:
-    jobs.read.sources: &sixteen [h1, h2, h3, h4, h5, h6, h7, h8, h9, h10, h11, h12, h13, h14, h15, h16]
-  16, 256 kB:
-    jobs.read.sources: *sixteen
+  24, big buffer:
+    topology.hosts_per_leaf: 25
+    jobs.read.sources: [h1, h2, h3, h4, h5, h6, h7, h8, h9, h10, h11, h12, h13, h14, h15, h16, h17,
+                        h18, h19, h20, h21, h22, h23, h24]
     switch.lossy_limit: 256kB

@@ -37,8 +37,9 @@ def jitter(times_us: Sequence[float]) -> fmt.Jitter | None:
 
 def job_result(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
     record = seen.jobs.get(job.name, JobRecord())
-    done = [Span(each.start, each.end) for each in record.rounds if each.end is not None]
-    starts = [each.start for each in record.rounds]
+    counted = record.rounds[job.warm_up :]
+    done = [Span(each.start, each.end) for each in counted if each.end is not None]
+    starts = [each.start for each in counted]
     end = seen.seconds if job.endless and seen.status == "complete" else record.end
     times_us = [us(span.seconds) for span in done]
     figures: dict[str, Any] = {}

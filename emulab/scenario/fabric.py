@@ -57,7 +57,8 @@ class Link(Section):
     extra_delay: Time = 0.0
 
 
-MOST_CHOSEN_LOSSES = 8  # as in the eBPF switch
+# The eBPF switch has room for eight in all.
+_Chosen = Annotated[list[Annotated[int, count(1, 10**12)]], Field(max_length=4)]
 
 
 class LinkChange(Section):
@@ -68,10 +69,9 @@ class LinkChange(Section):
     jitter: Time | None = None
     loss: Share | None = None
     extra_delay: Time | None = None
-    # Counted from 1, among all that the first end sends to the second.
-    lose_packets: list[Annotated[int, count(1, 10**12)]] = Field(
-        default=[], max_length=MOST_CHOSEN_LOSSES
-    )
+    # Counted from 1, among those that the first end sends to the second.
+    lose_data: _Chosen = []
+    lose_acks: _Chosen = []
 
 
 class LeafSpine(Section):

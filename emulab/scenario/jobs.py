@@ -130,6 +130,7 @@ class IncastJob(JobBase):
     target: Host
     size: Bytes
     repeat: Rounds = 1
+    warm_up: Annotated[int, count(0, MOST_ROUNDS)] = 0
     start: Time = 0.0
 
     @model_validator(mode="after")

@@ -17,7 +17,8 @@ class Flaws:
     jitter: float = 0.0
     loss: float = 0.0
     extra_delay: float = 0.0
-    lose_packets: tuple[tuple[str, int], ...] = ()  # the sending node, and its packet's number
+    # The sending node, and n for its nth data packet or -n for its nth ACK.
+    lose_packets: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True)

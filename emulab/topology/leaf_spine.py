@@ -32,6 +32,7 @@ def _cable(network: str, lower: str, upper: str, link: Link, change: LinkChange 
     if change:
         changed = {k: v for k, v in change if k in Link.model_fields and v is not None}
         link = link.model_copy(update=changed)
-        chosen = tuple((change.between[0], number) for number in change.lose_packets)
+        numbers = [*change.lose_data, *(-number for number in change.lose_acks)]
+        chosen = tuple((change.between[0], number) for number in numbers)
     flaws = Flaws(link.jitter, link.loss, link.extra_delay, chosen)
     return Cable(network, lower, upper, link.rate, link.delay, flaws)

@@ -104,7 +104,15 @@ class JobBuilder:
         graph = Graph()
         for host in job.sources:
             graph.send(self._connect(name, host, job.target), job.size, [])
-        return Job(name, job.kind, tuple(job.sources), (graph,), job.repeat, job.start)
+        return Job(
+            name,
+            job.kind,
+            tuple(job.sources),
+            (graph,),
+            job.warm_up + job.repeat,
+            job.start,
+            warm_up=job.warm_up,
+        )
 
     def _probe(self, name: str, job: spec.ProbeJob) -> Job:
         """The next probe leaves after `every`, or when this one is back if that is later."""

@@ -99,6 +99,7 @@ class Job:
     rounds: int = 0  # unused with a trigger
     start: float = 0.0
     trigger: Trigger | None = None
+    warm_up: int = 0  # of the rounds, those whose times are not reported
     endless: bool = False  # it ends with the run, which does not wait for it
 
     def graph(self, round_index: int) -> Graph:

@@ -25,7 +25,7 @@ def run_lab(scenario_file, tmp_path):
         assert "Traceback" not in done.stderr
         runs = runs_in(out)
         for each in runs.values():
-            each["printed"] = done.stdout
+            each["printed"], each["folder"] = done.stdout, out
             totals = each["totals"]
             accounted = ("delivered_packets", "drops", "in_flight_packets", "unaccounted_packets")
             assert totals["sent_packets"] == sum(totals[key] for key in accounted)

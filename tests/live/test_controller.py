@@ -4,8 +4,6 @@ from pathlib import Path
 
 from helpers import flows
 
-from emulab.workload.inspection import inspect_file
-
 APPS = Path(__file__).parent / "apps"
 BEFORE_AND_AFTER = {"one": flows((0, 4), (0, 4, {"start": "1s"}), size="1MB")}
 
@@ -87,20 +85,3 @@ def test_an_exception_in_an_app_fails_the_run_and_is_shown(run_lab, tmp_path):
     run = run_lab(controller={"apps": ["routing", "broken.py"]}, jobs=BEFORE_AND_AFTER, status=1)
     assert run["status"] == "failed"
     assert "ValueError: there is no switch 'leaf9'" in run["printed"]
-
-
-def test_the_frames_on_a_link_decode_as_rocev2_and_pfc(run_lab, tmp_path, monkeypatch):
-    monkeypatch.setenv("TAP_FILE", str(tmp_path / "link.pcap"))
-    run = run_lab(
-        topology="one-switch",
-        switch={"buffer": "1MB"},
-        classes={"rdma": {"ecn": {"kmin": "100kB", "kmax": "200kB"}}},
-        controller={"apps": ["routing", "qos", str(APPS / "tap.py")]},
-        jobs={"one": flows((0, 4), (1, 4), (2, 4), size="1MB")},
-    )
-    (pauses,) = (q["pfc_pauses"] for q in run["queues"] if q["toward"] == "h0" and q["queue"] == 3)
-    packets = inspect_file(tmp_path / "link.pcap")["packets"]
-    assert packets["write"] == 245
-    assert packets["ack"] == 16
-    assert packets["pfc"] == 2 * pauses > 0
-    assert packets["cnp"] > 0

@@ -1,9 +1,10 @@
 """Times and rates against closed forms, and against the ns-3 simulator published with HPCC."""
 
+import json
 import math
 
 import pytest
-from helpers import flows
+from helpers import emulab, flows
 
 ONE_SWITCH = {"leaves": 1, "spines": 0, "hosts_per_leaf": 5}
 
@@ -63,3 +64,19 @@ def test_a_clock_that_is_too_fast_is_called_invalid(run_lab):
     assert run["fidelity"]["dilation"] == 2
     assert "did not keep up" in run["fidelity"]["reasons"][0]
     assert "raise clock.dilation" in run["printed"]
+
+
+def test_each_seed_is_a_run_and_the_table_shows_their_spread(scenario_file, tmp_path):
+    path = scenario_file(seed=3, seeds=3, jobs={"one": flows((0, 4), (1, 4), (2, 4), size="3MB")})
+    done = emulab("run", path, "--out", tmp_path / "out")
+    runs = json.loads((tmp_path / "out/result.json").read_text())["runs"]
+    assert [(run["seed"], run["scenario"]["seed"]) for run in runs] == [(3, 3), (4, 4), (5, 5)]
+    marks = [run["totals"]["ecn_marks"] for run in runs]
+    for text in (done.stdout, (tmp_path / "out/report.html").read_text()):
+        assert f"{min(marks):,} to {max(marks):,}" in text
+
+
+def test_the_quick_validation_holds():
+    done = emulab("validate", "--quick")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "12 of 12 checks hold" in done.stdout

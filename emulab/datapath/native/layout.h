@@ -56,13 +56,13 @@ struct port {
   int64_t latency; /* the delay, and all else that a frame waits without a queue */
   int64_t jitter, jittered_until;
   int64_t loss; /* out of 2^32 */
-  int64_t chosen_losses[CHOSEN_LOSSES];
+  int64_t chosen_losses[CHOSEN_LOSSES]; /* n for the nth data frame, -n for the nth ACK */
   int64_t headroom, pfc_alpha;
   int64_t free_at;   /* the wire clock: when the last frame ends */
   int64_t posted_at; /* when the frame that the pump is sending was due */
   int64_t posted_latency, posted_jitter; /* that a reply inherits from its data frame */
   int64_t kernel_until;                  /* up to when the host's own traffic shares a NIC */
-  int64_t sent_packets, sent_wire_bytes;
+  int64_t sent_data, sent_acks, sent_wire_bytes;
   int64_t rule_drops, link_drops;
   struct queue queue[QUEUES];
 };

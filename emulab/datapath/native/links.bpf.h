@@ -13,11 +13,12 @@ INLINE void begin_journey(struct __sk_buff *skb, const struct port *nic, int64_t
   bpf_map_update_elem(&journeys, &key, &journey, BPF_ANY);
 }
 
-INLINE int is_lost(struct port *from) {
+INLINE int is_lost(struct port *from, int64_t bytes) {
+  int64_t number = bytes > CNP_BYTES ? ++from->sent_data : bytes < CNP_BYTES ? -++from->sent_acks : 0;
   int lost = from->loss && draw(from) < from->loss;
 #pragma unroll
   for (int i = 0; i < CHOSEN_LOSSES; i++)
-    lost |= !(from->chosen_losses[i] ^ from->sent_packets);
+    lost |= number && from->chosen_losses[i] == number;
   from->link_drops += lost;
   return lost;
 }

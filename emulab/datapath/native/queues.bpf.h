@@ -59,7 +59,6 @@ INLINE int64_t dequeue(struct lab *lab, struct port *port, uint32_t index, int64
   if (!is_reply)
     port->free_at = max64(port->free_at, port->leader == index ? start : min64(start, now));
   port->free_at += duration;
-  port->sent_packets++;
   port->sent_wire_bytes += bytes + WIRE_OVERHEAD;
   queue->sent_packets++;
   queue->sent_bytes += bytes;

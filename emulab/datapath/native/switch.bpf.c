@@ -58,7 +58,7 @@ SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
     from->kernel_until = at + lab->slack;
   if (from->tapped)
     emit_frame(skb, lab, delayed(journey, at), EVENT_CAPTURED, port->peer);
-  if (is_lost(from))
+  if (is_lost(from, skb->len))
     return TC_ACT_SHOT;
   if (journey)
     travel(journey, from, port->peer, index, skb->len, at);

@@ -1,0 +1,88 @@
+"""Checks that the verdict is honest: sudo .venv/bin/python benchmarks/verdict.py
+
+Runs the PFC-only permutation at dilations from generous to far too fast, on a quiet machine and
+with a process that competes for the data path's CPU. Every run that is called valid must have
+every flow within 5% of the slowest clock's. It takes about ten minutes.
+"""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from emulab.lab.cpus import claim_cpu
+from emulab.plan.plan import Plan, make_plans
+from emulab.results.format import Run
+from emulab.results.summarise import summarise
+from emulab.runner.supervisor import Supervisor
+from emulab.validation.cases import REFERENCE_PAYLOAD, permutation
+
+DILATIONS = (10_000, 5000, 3500, 2800, 2400, 2000, 1000, 200)
+AUTOMATIC_RUNS = 10
+TOLERANCE = 0.05
+
+
+def plan_for(size: int, dilation: int | str) -> Plan:
+    settings = {
+        "nic": {"payload": REFERENCE_PAYLOAD},
+        "classes": {"rdma": {"ecn": False}},
+        "clock": {"dilation": dilation},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "permutation.json")
+        path.write_text(json.dumps(permutation(size) | settings))
+        return make_plans(str(path))[0]
+
+
+@contextlib.contextmanager
+def hog(cpu: int) -> Iterator[None]:
+    command = ["timeout", "600", "taskset", "-c", str(cpu), "sha256sum", "/dev/zero"]
+    with subprocess.Popen(command) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def worst_error(run: Run, truth: Run) -> float:
+    pairs = zip(run.jobs["job"].flows or (), truth.jobs["job"].flows or (), strict=True)
+    return max(abs((flow.fct_us or 0) / (true.fct_us or 1) - 1) for flow, true in pairs)
+
+
+def main() -> int:
+    claim = claim_cpu()
+    if claim is None:
+        sys.exit("other labs have every CPU")
+    supervisor = Supervisor(claim.cpu, threading.Event(), lambda *_: None, lambda _: None, print)
+
+    def run(plan: Plan) -> Run:
+        return summarise(plan, supervisor.run(plan))
+
+    misses = 0
+    for size in (10**6, 10**7):
+        truth = run(plan_for(size, DILATIONS[0]))
+        for machine, beside in (("quiet", contextlib.nullcontext()), ("hog", hog(claim.cpu))):
+            with beside:
+                for dilation in DILATIONS[1:]:
+                    each = run(plan_for(size, dilation))
+                    error, verdict = worst_error(each, truth), each.fidelity.verdict
+                    misses += verdict == "valid" and error > TOLERANCE
+                    print(
+                        f"{size // 10**6} MB, {machine}, dilation {dilation}: {verdict}, lost "
+                        f"{each.fidelity.worst_lost_share:.1%}, worst flow off by {error:.1%}"
+                    )
+        automatic = [run(plan_for(size, "auto")) for _ in range(AUTOMATIC_RUNS)]
+        at_once = sum(not each.fidelity.discarded_attempts for each in automatic)
+        print(
+            f"{size // 10**6} MB, automatic: {at_once} of {AUTOMATIC_RUNS} valid at the first try"
+        )
+    print(f"{misses} distorted runs were called valid")
+    return bool(misses)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,115 @@
+"""The kernel's own TCP, real programs, and the shell."""
+
+import json
+import re
+import statistics
+
+import pytest
+from helpers import emulab, flows
+
+TCP_SHARE = 1448 / 1538  # of the wire that is payload
+
+
+def command(host, run, **keys):
+    return {"kind": "command", "host": host, "run": run, **keys}
+
+
+def test_any_job_runs_over_tcp(run_lab):
+    ring = {"kind": "collective", "hosts": ["h0", "h1", "h4"], "size": "6MB", "repeat": 2}
+    run = run_lab("--set", "topology.link.rate=10G", jobs={"sync": ring | {"transport": "tcp"}})
+    assert 0.85 < run["jobs"]["sync"]["busbw_GBps"] / (1.25 * TCP_SHARE) <= 1
+    assert sum(run["series"]["delivered_bytes"]["sync"]) == 2 * 4 * 6e6
+    assert run["totals"]["slow_path_packets"] == 0
+
+
+def test_tcp_mends_the_losses_of_a_link(run_lab):
+    run = run_lab(
+        topology={
+            "leaves": 1,
+            "spines": 0,
+            "hosts_per_leaf": 2,
+            "link": {"rate": "1G", "loss": "1%"},
+        },
+        jobs={"one": flows((0, 1), size="2MB", transport="tcp")},
+    )
+    assert run["totals"]["retransmitted_packets"] > 10
+    assert sum(run["series"]["delivered_bytes"]["one"]) == 2e6
+
+
+def test_tcp_and_roce_share_a_nic_by_their_weights(run_lab):
+    bulk = {"kind": "background", "src": "h0", "dst": "h1", "rate": "10G", "transport": "tcp"}
+    run = run_lab(
+        "--set=topology.link.rate=10G",
+        classes={"rdma": {"weight": 60}, "default": {"weight": 40}},
+        jobs={"bulk": bulk, "one": flows((0, 2, {"start": "1ms"}))},
+    )
+    assert 8160 / run["jobs"]["one"]["duration_us"] == pytest.approx(0.6, abs=0.05)
+
+
+@pytest.mark.parametrize("transport", ["roce", "tcp"])
+def test_background_traffic_keeps_its_rate_until_the_other_jobs_end(run_lab, transport):
+    backup = {"kind": "background", "src": "h1", "dst": "h5", "rate": "2G", "transport": transport}
+    run = run_lab("--set=topology.link.rate=10G", jobs={"backup": backup, "one": flows((2, 3))})
+    assert run["jobs"]["backup"]["goodput_Gbps"] == pytest.approx(2, rel=0.1)
+    assert run["jobs"]["backup"]["duration_us"] == run["jobs"]["one"]["duration_us"]
+
+
+def test_tcp_incast_collapses_and_later_with_a_larger_buffer(run_lab):
+    goodput = {}
+    for name, run in run_lab("tcp-incast").items():
+        servers = len(run["scenario"]["jobs"]["read"]["sources"])
+        goodput[name] = servers * 256e3 * 8 / statistics.median(run["jobs"]["read"]["time_us"])
+    assert goodput["2 servers"] > 5 * goodput["8 servers"]
+    assert goodput["8, big buffer"] > 5 * goodput["8 servers"]
+
+
+def test_ping_and_iperf3_see_the_configured_fabric_through_the_dilation(run_lab):
+    run = run_lab(
+        jobs={
+            "ping": command("h0", "ping -q -c 10 -i 0.1 h4"),
+            "server": command("h5", "iperf3 -s", daemon=True),
+            "client": command("h1", "sleep 2; iperf3 -c h5 -O 1 -t 4 --json"),
+        }
+    )
+    dilation = run["fidelity"]["dilation"]
+    mean_ms = float(re.search(r"= [\d.]+/([\d.]+)/", run["jobs"]["ping"]["output"])[1])
+    assert mean_ms * 1e3 / dilation == pytest.approx(8, rel=0.1)
+    received = json.loads(run["jobs"]["client"]["output"])["end"]["sum_received"]
+    assert 90e9 <= received["bits_per_second"] * dilation <= 100e9
+
+
+def test_a_program_that_fails_fails_the_run_and_keeps_its_output(run_lab):
+    run = run_lab(jobs={"bad": command("h0", "echo '<b>' $EMULAB_DILATION; exit 7")}, status=1)
+    job = run["jobs"]["bad"]
+    assert (job["exit_status"], job["output"]) == (7, f"<b> {run['fidelity']['dilation']:.0f}\n")
+    assert "&lt;b&gt;" in (run["folder"] / "report.html").read_text()
+
+
+def test_a_program_that_never_ends_is_stopped(run_lab):
+    run = run_lab(jobs={"slow": command("h0", "sleep 600", wall_timeout="1s")}, status=1)
+    assert "wall_timeout" in run["printed"]
+
+
+def test_the_shell_runs_real_tools_and_the_scenarios_jobs(scenario_file, tmp_path):
+    typed = f"""\
+h4 tcpdump -nl -c 4 -i h4-eth0 -Z root icmp > {tmp_path}/seen 2> {tmp_path}/ready &
+h5 iperf3 -s -1 --forceflush > {tmp_path}/serving &
+h0 timeout 60 sh -c 'until grep -q listening {tmp_path}/ready; do sleep 0.1; done'
+h0 timeout 60 sh -c 'until test -s {tmp_path}/serving; do sleep 0.1; done'
+h0 ping -c 3 -i 0.2 h4
+h1 iperf3 -c h5 -t 1
+sh ovs-ofctl dump-flows leaf0
+start nothing
+start one
+wait
+exit
+"""
+    done = emulab("shell", scenario_file(), input=typed)
+    said = done.stdout + done.stderr
+    assert (done.returncode, "Traceback" in said) == (0, False)
+    assert "3 received" in said
+    assert "iperf Done" in said
+    assert "set_queue:3" in said
+    assert "start which job? choose from one" in said
+    assert re.search(r"flow time +8\d\.\d us", said)
+    assert (tmp_path / "seen").read_text().count("ICMP echo") == 4
