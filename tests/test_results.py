@@ -12,7 +12,7 @@ from emulab.report.page import render_page
 from emulab.results.folder import ResultFolder, load_result
 from emulab.results.jobs import jitter
 
-# Written by the first release. It is never regenerated: every later one must open it.
+# Never regenerated: every release must open it.
 STORED = Path(__file__).parent / "data/result-format-1.json"
 
 

@@ -113,6 +113,13 @@ variants:
         ("nic.congestion_control={name: none, g: 0.5}", "unknown key"),
         ("controller.apps=[mine.py]", "there is no file"),
         ("controller={apps: [qos], load_balancing: pinned}", "only the routing app"),
+        ("nic.congestion_control=dcqn", "did you mean dcqcn?"),
+        ("topology.links=[{between: [h0, leaf1]}]", "h0 has no link to leaf1"),
+        ("topology.link.loss=110%", "must be at most 1"),
+        ("capture=[{link: [h0, leaf0]}, {link: [leaf0, h0]}]", "listed twice"),
+        ("jobs.b={kind: background, src: h0, dst: h1, rate: 200G}", "above the NIC's"),
+        ("jobs={b: {kind: background, src: h0, dst: h1, rate: 1G}}", "one job that ends by itself"),
+        ("jobs.c={kind: command, host: h0, run: ls, class: rdma}", "unknown key"),
         ("format=2", "upgrade emulab"),
     ],
 )
@@ -135,6 +142,13 @@ def test_a_setting_that_cannot_act_is_refused(scenario_file, setting, cause):
 )
 def test_a_file_that_is_no_scenario_gets_a_message(scenario_file, text, cause):
     assert cause in faults(scenario_file(text))[0]
+
+
+def test_a_tcp_timeout_that_the_kernel_cannot_stretch_is_refused(scenario_file):
+    path = scenario_file(tcp={"min_timeout": "200ms"}, jobs={"one": flows((0, 1), transport="tcp")})
+    (fault,) = faults(path)
+    assert "tcp.min_timeout: at a dilation of" in fault
+    assert make_plans(path, ["topology.link.rate=1G"])
 
 
 def test_set_outranks_a_variant_and_skips_what_a_variant_removed():

@@ -25,6 +25,8 @@ def shell(
     plan, *others = checked_plans(scenario, settings or [], [variant] if variant else [], "shell")
     if others:
         say(f"Using the variant {plan.variant}, with seed {plan.scenario.seed}.")
+    if plan.scenario.capture:
+        say("The shell saves no files, so only `run` writes this scenario's captures.")
     claim = await_cpu()
     ours, theirs = Pipe()
     # Ctrl-C is for the command at the prompt. Unlike SIG_IGN, a handler is not inherited.

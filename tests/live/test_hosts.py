@@ -59,8 +59,8 @@ def test_tcp_incast_collapses_and_later_with_a_larger_buffer(run_lab):
     for name, run in run_lab("tcp-incast").items():
         servers = len(run["scenario"]["jobs"]["read"]["sources"])
         goodput[name] = servers * 256e3 * 8 / statistics.median(run["jobs"]["read"]["time_us"])
-    assert goodput["2 servers"] > 5 * goodput["8 servers"]
-    assert goodput["8, big buffer"] > 5 * goodput["8 servers"]
+    assert goodput["2 servers"] > 5 * goodput["12 servers"]
+    assert goodput["12, big buffer"] > 5 * goodput["12 servers"]
 
 
 def test_ping_and_iperf3_see_the_configured_fabric_through_the_dilation(run_lab):

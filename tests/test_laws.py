@@ -1,0 +1,113 @@
+"""Each law's rules, and the loading of a user's, with no lab."""
+
+import re
+import runpy
+
+import pytest
+from helpers import CHECKOUT
+
+from emulab.congestion import Ack, Hop
+from emulab.congestion.dcqcn import DcqcnMellanox
+from emulab.congestion.dcqcn_2015 import Dcqcn2015
+from emulab.congestion.dctcp import Dctcp
+from emulab.congestion.hpcc import Hpcc
+from emulab.congestion.timely import Timely
+from emulab.errors import BadInput
+from emulab.plan.plan import make_plans
+
+US = 1e-6
+
+
+def ack(number, rtt=5 * US, marked=0, hops=()):
+    """The ACK that ends round trip `number`, of 100 packets each."""
+    return Ack(rtt, 409_600, marked, 100 * number, 100 * number + 99, hops)
+
+
+def test_the_2015_dcqcn_recovers_fast_five_times_and_then_adds():
+    law = Dcqcn2015(40e9)
+    law.on_cnp(0)
+    law.on_cnp(50 * US)
+    assert law.rate == 10e9
+    for _ in range(4):
+        law.on_timer(law.timer_at)
+    assert law.rate == 20e9 - 10e9 / 16
+    law.on_timer(law.timer_at)
+    assert law.rate == 20e9 - 10e9 / 32 + 40e6 / 2
+
+
+def test_a_parameter_set_overrides_the_defaults_and_the_caller_overrides_it():
+    assert (DcqcnMellanox().g, DcqcnMellanox(g=0.5).g) == (5 / 1024, 0.5)
+    with pytest.raises(TypeError, match="no parameter gg"):
+        DcqcnMellanox(gg=0.5)
+
+
+@pytest.mark.parametrize(
+    ("rtts_us", "rate"),
+    [([40], 50.1e9), ([1000], 30e9), ([100, 105], 40e9), ([100, 90], 50.1e9)],
+    ids=["below t_low", "above t_high", "rising", "falling"],
+)
+def test_timely_follows_its_thresholds_and_the_gradient(rtts_us, rate):
+    law = Timely(alpha=1.0)
+    for number, rtt in enumerate(rtts_us, start=1):
+        law.rate = 50e9
+        law.on_ack(0, ack(number, rtt * US))
+    assert law.rate == pytest.approx(rate)
+
+
+def test_dctcp_learns_the_marked_share_and_cuts_by_half_of_it_once_a_round_trip():
+    law = Dctcp()
+    for number in range(1, 200):
+        law.on_ack(0, ack(number, marked=409_600 // 4))
+    assert law.alpha == pytest.approx(0.25, abs=0.001)
+    law.window = 800_000
+    for _ in range(2):
+        law.on_ack(0, ack(200, marked=409_600 // 4))
+    assert law.window == pytest.approx(700_000, rel=0.001)
+
+
+def test_hpcc_scales_its_window_by_the_load_of_the_busiest_hop():
+    law = Hpcc(100e9, base_rtt=8 * US)  # 100 kB fill the path
+    for number in (1, 2):
+        idle = Hop(number * 8 * US, 100e9, number * 10_000, 0)
+        full = Hop(number * 8 * US, 100e9, number * 100_000, 100_000)
+        before = law.window
+        law.on_ack(0, ack(number, hops=(idle, full)))
+    assert law.window == pytest.approx(before * 0.95 / 2 + 80)
+    assert law.rate == pytest.approx(law.window * 8 / (8 * US))
+
+
+@pytest.fixture
+def documented(tmp_path):
+    """The manual's plug-in, saved as a file, and the manual's test of it."""
+    text = (CHECKOUT / "docs/congestion-control.md").read_text()
+    law, test = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    (tmp_path / "halve.py").write_text(law)
+    return tmp_path / "halve.py", test
+
+
+def test_the_manuals_plug_in_passes_its_test_and_takes_units(documented, scenario_file):
+    path, test = documented
+    exec(test, runpy.run_path(str(path)))
+    scenario = scenario_file(nic={"congestion_control": {"name": "halve.py", "floor": "5Gbps"}})
+    (plan,) = make_plans(scenario, purpose="run")
+    assert plan.scenario.nic.congestion_control.make(100e9, 5 * US, 4096).floor == 5e9
+
+
+@pytest.mark.parametrize(
+    ("parameters", "addition", "cause"),
+    [
+        ({"flor": "5G"}, "", r"rack.yaml:\d+: nic.congestion_control.flor: .* did you mean floor"),
+        ({"floor": 5}, "", "nic.congestion_control.floor: 5 needs a unit"),
+        ({}, "oops\n", r"halve.py:\d+: NameError"),
+        ({}, "class Other(Halve): pass\n", "one subclass of CongestionControl, not 2"),
+    ],
+)
+def test_a_faulty_plug_in_is_refused_before_a_run_but_never_run_by_plan(
+    documented, scenario_file, parameters, addition, cause
+):
+    path, _ = documented
+    path.write_text(path.read_text() + addition)
+    scenario = scenario_file(nic={"congestion_control": {"name": "halve.py", **parameters}})
+    assert make_plans(scenario)
+    with pytest.raises(BadInput, match=cause):
+        make_plans(scenario, purpose="run")
