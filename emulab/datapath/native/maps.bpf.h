@@ -84,15 +84,16 @@ INLINE void emit(struct lab *lab, int64_t at, enum event_kind kind, uint32_t id,
 }
 
 INLINE int emit_copy(struct __sk_buff *skb, struct event event, const uint64_t room) {
-  uint64_t length = skb->len;
-  FORGET(length);
-  if (length < 1 || length > room)
+  /* Linux 6.1's verifier does not learn from `!= 0` that a length is at least 1. */
+  uint64_t last = (uint64_t)skb->len - 1;
+  FORGET(last);
+  if (last >= room)
     return 0;
   struct event *record = bpf_ringbuf_reserve(&events, sizeof event + room, 0);
   if (!record)
     return 0;
   *record = event;
-  bpf_skb_load_bytes(skb, 0, record + 1, length);
+  bpf_skb_load_bytes(skb, 0, record + 1, last + 1);
   bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
   return 1;
 }
