@@ -23,6 +23,7 @@ class Controller:
             sandbox.python("emulab.control.host", *map(str, theirs)),
             stdin=subprocess.DEVNULL,
             pass_fds=theirs,
+            start_new_session=True,  # as Open vSwitch is
         )
         their_calls.close()
         their_ticks.close()

@@ -33,8 +33,13 @@ class OpenVSwitch:
     def _start(self, name: str, *arguments: str) -> None:
         logging = ["-vsyslog:off", "-vconsole:warn", f"--unixctl={self._folder}/{name}.ctl"]
         with (self._folder / f"{name}.log").open("w") as log:
+            # In a session of its own, so that Ctrl-C at the shell's prompt does not reach it.
             self._daemons[name] = subprocess.Popen(
-                [name, *arguments, *logging], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                [name, *arguments, *logging],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
 
     def _connect(self, name: str) -> socket.socket:

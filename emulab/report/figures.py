@@ -15,7 +15,7 @@ from emulab.report.panels import ALARM, Panels, Row
 from emulab.report.summary import by_variant, is_sound, job_kinds
 from emulab.results.format import Run
 
-MOST_COLUMNS = 5
+MOST_COLUMNS = 6
 _SHADE = "#f3e6cf"
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -36,8 +36,8 @@ def _draw(runs: Sequence[Run]) -> Figure:
     panels, variants = Panels(runs), list(by_variant(runs).values())
     rows = list(panels.rows())
     heights = [row.height for row in rows]
-    columns = min(len(variants), MOST_COLUMNS)
-    bands = -(-len(variants) // columns)
+    bands = -(-len(variants) // MOST_COLUMNS)
+    columns = -(-len(variants) // bands)
     figure = Figure(figsize=(12, bands * (sum(heights) + 1)), layout="constrained")
     grid = figure.subplots(
         bands * len(rows), columns, sharex=True, squeeze=False, height_ratios=heights * bands

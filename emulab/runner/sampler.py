@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from emulab.datapath.bindings import PS
 from emulab.datapath.switch import BpfSwitch
 from emulab.plan.plan import Plan
 from emulab.runner.observation import Samples
@@ -21,6 +22,9 @@ class Sampler:
         self._flows = [c.id for c in plan.connections if plan.scenario.jobs[c.job].kind == "flows"]
         self._flows *= len(self._flows) <= MOST_SAMPLED_FLOWS
         self._received = switch.received_bytes()
+        self._received_until = switch.responder_field("data_until")
+        self._delivered = np.zeros(len(plan.connections))
+        self._link_drops = switch.port_field("link_drops")
         switch_ports = slice(sum(port.is_nic for port in plan.fabric.ports), None)
         self._depth, self._peak, self._pauses, self._marks, self._drops, self._headroom_drops = (
             switch.queue_field(name)[switch_ports]
@@ -41,17 +45,27 @@ class Sampler:
             self._step *= 2
         self._timeline.at(now + self._step, self._on_time)
 
+    def _count_deliveries(self, now: float) -> None:
+        """Ports go on while this thread is late, so leave out the share that came after `now`."""
+        before = self._times[-1] if self._times else 0.0
+        fresh, until = self._received - self._delivered, self._received_until / PS
+        is_ahead = until > max(now, before)
+        fresh[is_ahead] *= max(now - before, 0) / (until[is_ahead] - before)
+        self._delivered += fresh.round()
+
     def _take(self, now: float) -> None:
-        by_job = np.bincount(self._job_of, self._received, len(self._jobs))
-        drops = self._drops.sum() + self._headroom_drops.sum()
+        self._count_deliveries(now)
+        by_job = np.bincount(self._job_of, self._delivered, len(self._jobs))
+        drops = self._drops.sum() + self._headroom_drops.sum() + self._link_drops.sum()
         self._times.append(now)
         events = self._pauses.sum(), self._marks.sum(), drops
-        self._totals.append(np.concatenate((events, by_job, self._received[self._flows])))
+        self._totals.append(np.concatenate((events, by_job, self._delivered[self._flows])))
         self._peaks.append(self._peak.max(axis=0))
         self._peak[:] = self._depth
 
     def samples(self, now: float) -> Samples:
         """Return them up to now. A short rest is joined to the one before, or its rate is noise."""
+        self._delivered[:] = self._received  # a duplicate may have come after the end
         self._take(now)
         if len(self._times) > 1 and now - self._times[-2] < self._step / 2:
             self._peaks[-2:] = [np.maximum(*self._peaks[-2:])]

@@ -166,6 +166,23 @@ def test_a_port_that_stops_sending_stalls_the_run_and_is_named(start, scenario_f
     assert "h0>leaf0 queue 3 is paused" in output
 
 
+def test_ctrl_c_at_the_shells_prompt_leaves_the_lab_running(scenario_file):
+    with subprocess.Popen(
+        [*EMULAB, "shell", scenario_file()],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    ) as shell:
+        print("clock", file=shell.stdin, flush=True)
+        next(line for line in shell.stdout if "at a dilation of" in line)
+        os.killpg(shell.pid, signal.SIGINT)
+        next(line for line in shell.stdout if "Interrupt" in line)
+        output, _ = shell.communicate("h0 ping -c 1 h4\nexit\n", timeout=120)
+    assert (shell.returncode, "1 received" in output) == (0, True)
+
+
 def test_two_runs_at_once_do_not_collide(start, scenario_file, tmp_path):
     path = scenario_file(jobs={"one": flows((0, 4), size="40MB")})
     both = [start(path, "--out", tmp_path / name) for name in "ab"]

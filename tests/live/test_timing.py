@@ -1,5 +1,6 @@
 """Times and rates against closed forms, and against the ns-3 simulator published with HPCC."""
 
+import itertools
 import json
 import math
 
@@ -49,6 +50,11 @@ def test_dcqcn_keeps_the_queue_of_an_incast_short_without_pauses(run_lab):
     run = run_lab("incast", "--variant", "dcqcn")
     assert run["totals"]["pfc_pauses"] == run["totals"]["drops"] == 0
     assert run["totals"]["peak_queue_bytes"] < 2e6
+    series = run["series"]
+    steps_us = [after - before for before, after in itertools.pairwise([0, *series["time_us"]])]
+    sizes = series["delivered_bytes"]["burst"]
+    blur_us = run["fidelity"]["resolution_us"]
+    assert all(size <= (us + blur_us) * 12_500 for size, us in zip(sizes, steps_us, strict=True))
     notices = sum(each["cnps"] for each in run["jobs"]["burst"]["connections"])
     assert notices == run["totals"]["ecn_marks"] > 0
 
