@@ -62,12 +62,15 @@ def test_a_plug_in_sets_the_rate_of_its_class_alone(run_lab, tmp_path):
     (tmp_path / "halve.py").write_text(HALVE)
     run = run_lab(
         topology="one-switch",
-        classes={"rdma": {"congestion_control": {"name": "halve.py", "floor": "20Gbps"}}},
+        classes={"rdma": {"congestion_control": {"name": "halve.py", "floor": "30Gbps"}}},
         jobs={"one": flows((0, 4), (1, 4)), "other": flows((2, 3), **{"class": "storage"})},
     )
-    for flow in run["jobs"]["one"]["flows"]:
+    job = run["jobs"]["one"]
+    assert sum(connection["cnps"] for connection in job["connections"]) >= 2
+    for flow, connection in zip(job["flows"], job["connections"], strict=True):
+        wanted = max(100 / 2 ** connection["cnps"], 30)
         moving = [rate for rate in flow["rate_Gbps"] if rate]
-        assert statistics.median(moving) == pytest.approx(20 * 4096 / 4178, rel=0.15)
+        assert statistics.median(moving) == pytest.approx(wanted * 4096 / 4178, rel=0.15)
     assert run["jobs"]["other"]["duration_us"] < 840
     assert not (tmp_path / "__pycache__").exists()
 

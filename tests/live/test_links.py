@@ -49,7 +49,7 @@ def test_jitter_spreads_round_trips_and_reorders_nothing(run_lab, transport):
     assert run["totals"]["retransmitted_packets"] == 0
 
 
-def test_allreduce_survives_loss_and_selective_repeat_resends_only_what_was_lost(run_lab):
+def test_allreduce_survives_loss_with_either_recovery(run_lab):
     runs = run_lab(
         topology=SHAPE | {"link": {"loss": "1%"}},
         nic={"timeout": "200us"},
@@ -64,7 +64,14 @@ def test_allreduce_survives_loss_and_selective_repeat_resends_only_what_was_lost
         assert totals["drops_by_cause"]["link"] == pytest.approx(crossings / 100, rel=0.3)
     back, selective = (run["totals"] for run in runs.values())
     assert back["retransmitted_packets"] > 5 * back["drops"]
-    assert selective["retransmitted_packets"] < 2 * selective["drops"]
+    assert selective["retransmitted_packets"] < back["retransmitted_packets"] / 3
+
+
+def test_selective_repeat_resends_only_what_was_lost(run_lab):
+    lossy = {"between": ["h0", "leaf0"], "lose_data": [10, 11, 100]}
+    run = run_lab(topology=SHAPE | {"links": [lossy]}, nic={"recovery": "selective-repeat"})
+    totals = run["totals"]
+    assert (totals["drops"], totals["retransmitted_packets"], totals["timeouts"]) == (3, 3, 0)
 
 
 @pytest.mark.parametrize("recovery", ["go-back-n", "selective-repeat"])
