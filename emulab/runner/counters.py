@@ -1,7 +1,5 @@
 """Copies the data path's counters out at the end of a run."""
 
-from pathlib import Path
-
 from emulab.datapath.bindings import PS
 from emulab.lab.lab import Lab
 from emulab.plan.plan import Plan
@@ -30,7 +28,7 @@ def queue_records(plan: Plan, lab: Lab) -> list[QueueRecord]:
     ]
 
 
-def counts(plan: Plan, lab: Lab, drained: bool) -> Counts:
+def counts(lab: Lab, drained: bool, tcp_timeouts: int) -> Counts:
     """Once the fabric has drained, a packet that is neither delivered nor dropped has vanished."""
     shared = lab.switch.lab
     in_slow_path = max(shared.slow_sent - shared.slow_returned, 0)
@@ -42,7 +40,7 @@ def counts(plan: Plan, lab: Lab, drained: bool) -> Counts:
         delivered=shared.delivered,
         rule_drops=sum(port.rule_drops for port in lab.switch.ports) + refused,
         link_drops=sum(port.link_drops for port in lab.switch.ports),
-        tcp_timeouts=_tcp_timeouts(plan, lab) if plan.uses_kernel else 0,
+        tcp_timeouts=tcp_timeouts,
         in_flight=shared.queued + in_slow_path - refused - vanished,
         slow_path=shared.slow_sent,
         unaccounted=vanished,
@@ -50,12 +48,3 @@ def counts(plan: Plan, lab: Lab, drained: bool) -> Counts:
         lost_events=shared.lost_events,
         late_pause_bytes=shared.late_pause_bytes,
     )
-
-
-def _tcp_timeouts(plan: Plan, lab: Lab) -> int:
-    total = 0
-    for host in plan.fabric.hosts:
-        text = Path(f"/proc/{lab.network.pid_of(host)}/net/netstat").read_text()
-        names, values = (line.split() for line in text.splitlines() if line.startswith("TcpExt:"))
-        total += int(values[names.index("TCPTimeouts")])
-    return total

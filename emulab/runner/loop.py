@@ -22,6 +22,7 @@ from emulab.runner.housekeeper import Housekeeper
 from emulab.runner.observation import Attempt, Observation, Progress, Status
 from emulab.runner.programs import Programs
 from emulab.runner.sampler import Sampler
+from emulab.runner.tcp import TcpCounts
 from emulab.runner.timeline import Callback, Timeline
 from emulab.runner.transfers import Transfers
 from emulab.workload.graph import Job, Op
@@ -75,6 +76,8 @@ class Loop:
             now = max(record.end or 0.0 for record in self._executor.records.values())
         wall_seconds = time.monotonic() - self._began_wall
         samples = self._sampler.samples(now)
+        # Before the halt: it cuts the last ACKs off, and the kernel then resends for nothing.
+        tcp = self._transfers.tcp.count()
         drained = status == "complete" and self._drain()
         self._programs.stop()
         self._housekeeper.stop()
@@ -82,7 +85,7 @@ class Loop:
             messages.append(
                 f"{uncaptured:,} packets were not captured; raise the capture's packets"
             )
-        seen = self._observe(status, now, drained)
+        seen = self._observe(status, now, drained, tcp)
         seen.messages, seen.samples, seen.wall_seconds = messages, samples, wall_seconds
         seen.captures = list(self._captures.pcap_files())
         return seen
@@ -125,17 +128,17 @@ class Loop:
         """Return what has been seen so far. For another thread, like `start_job`."""
 
         def take() -> Observation:
-            seen = self._observe("complete", self._lab.now(), drained=False)
+            seen = self._observe("complete", self._lab.now(), False, self._transfers.tcp.count())
             seen.samples = self._sampler.samples(seen.seconds)
             return copy.deepcopy(seen)
 
         return self._in_turn(take)
 
-    def _observe(self, status: Status, now: float, drained: bool) -> Observation:
+    def _observe(self, status: Status, now: float, drained: bool, tcp: TcpCounts) -> Observation:
         plan, lab, records = self._plan, self._lab, self._executor.records
         lost_by = {name: self._shared.lost_by[who] / PS for name, who in _LAGGARDS.items()}
         lost_by["controller apps"] = self._overdue_seconds
-        counts = counters.counts(plan, lab, drained)
+        counts = counters.counts(lab, drained, tcp.timeouts)
         judged = verdict.judge(plan.jobs, records, self._losses, lost_by, counts, now)
         law_share = self._transfers.roce.law_wall_seconds / (time.monotonic() - self._began_wall)
         if judged.reasons and law_share > _NOTABLE_SHARE:
@@ -151,7 +154,7 @@ class Loop:
             verdict=judged,
             jobs=records,
             queues=counters.queue_records(plan, lab),
-            connections=list(self._transfers.records()),
+            connections=list(self._transfers.records(tcp)),
             programs=self._programs.records,
             counts=counts,
         )

@@ -7,6 +7,7 @@ import struct
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from emulab.datapath.bindings import PS
 from emulab.lab.lab import Lab
@@ -23,6 +24,12 @@ _SYN_TRIES = 4
 _TIMEOUTS_BEFORE_FAILURE = 64  # minimum timeouts without an ACK, which is six in a row
 # Of struct tcp_info: tcpi_total_retrans and tcpi_data_segs_out.
 _TCP_INFO = struct.Struct("100xI52xI")
+
+
+@dataclass(frozen=True)
+class TcpCounts:
+    segments: dict[int, tuple[int, int]]  # by connection: those with data, and those sent again
+    timeouts: int  # of all hosts
 
 
 @dataclass
@@ -152,9 +159,17 @@ class TcpTransfers:
             if size < _AT_ONCE:
                 return
 
-    def segments(self, connection: int) -> tuple[int, int]:
-        """Return the data segments sent, and how many segments were sent again."""
-        sender = self._transfers[connection].sender
-        info = sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
-        resent, sent = _TCP_INFO.unpack(info)
-        return sent, resent
+    def count(self) -> TcpCounts:
+        segments = {}
+        for transfer in self._transfers.values():
+            info = transfer.sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
+            resent, sent = _TCP_INFO.unpack(info)
+            segments[transfer.id] = sent, resent
+        hosts = self._plan.fabric.hosts if self._plan.uses_kernel else ()
+        return TcpCounts(segments, sum(_timeouts(self._lab.network.pid_of(host)) for host in hosts))
+
+
+def _timeouts(pid: int) -> int:
+    lines = Path(f"/proc/{pid}/net/netstat").read_text().splitlines()
+    names, values = (line.split() for line in lines if line.startswith("TcpExt:"))
+    return int(values[names.index("TCPTimeouts")])

@@ -8,7 +8,7 @@ from emulab.lab.lab import Lab
 from emulab.plan.plan import Plan
 from emulab.runner.observation import ConnectionRecord
 from emulab.runner.queue_pairs import QueuePairs
-from emulab.runner.tcp import TcpTransfers
+from emulab.runner.tcp import TcpCounts, TcpTransfers
 from emulab.runner.timeline import Callback, Timeline
 
 
@@ -45,13 +45,13 @@ class Transfers:
             if received < self._posted[index]:
                 yield index, self._posted[index] - received
 
-    def records(self) -> Iterator[ConnectionRecord]:
+    def records(self, tcp: TcpCounts) -> Iterator[ConnectionRecord]:
         for connection, (path, _) in zip(
             self._plan.connections, self._lab.cache.paths, strict=True
         ):
             switches = tuple(port.node for port in (path or ())[1:])
             if connection.transport == "tcp":
-                yield ConnectionRecord(switches, *self.tcp.segments(connection.id))
+                yield ConnectionRecord(switches, *tcp.segments[connection.id])
             else:
                 sender = self._lab.pump.senders[connection.id]
                 counts = sender.packets, sender.retransmitted, sender.naks, sender.timeouts
