@@ -34,7 +34,7 @@ def test_a_strict_class_passes_a_deep_queue(run_lab):
         },
     )
     assert last_us(run, "shared") > 150
-    assert last_us(run, "strict") < 10
+    assert last_us(run, "strict") < 2.2 + 3 * 0.34  # an idle path, and three full frames
 
 
 def test_pause_spreads_upstream_and_slows_a_victim_flow(run_lab):

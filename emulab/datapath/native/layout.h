@@ -59,6 +59,7 @@ struct port {
   int64_t chosen_losses[CHOSEN_LOSSES]; /* n for the nth data frame, -n for the nth ACK */
   int64_t headroom, pfc_alpha;
   int64_t free_at;   /* the wire clock: when the last frame ends */
+  int64_t weighted_frame; /* how long the latest frame of a class that is not strict took */
   int64_t posted_at; /* when the frame that the pump is sending was due */
   int64_t posted_latency, posted_jitter; /* that a reply inherits from its data frame */
   int64_t kernel_until;                  /* up to when the host's own traffic shares a NIC */

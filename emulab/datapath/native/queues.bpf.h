@@ -46,6 +46,9 @@ INLINE int64_t dequeue(struct lab *lab, struct port *port, uint32_t index, int64
   int64_t ready = queue->bytes ? queue->free_at : max64(queue->free_at, queue->arrived_at);
   /* Only the queue that had the burst pays for it. The others go when tc lets them. */
   int64_t start = max64(ready, min64(port->free_at, now));
+  /* A strict class waits for one frame. More, within the slack, is only tc's timer being late. */
+  if (queue->strict && start - ready < lab->slack)
+    start = min64(start, ready + port->weighted_frame);
   int is_reply = bytes <= CNP_BYTES;
   if (!queue->strict && !is_reply && !leader->bytes && leader->free_at <= start)
     port->leader = index;
@@ -55,6 +58,8 @@ INLINE int64_t dequeue(struct lab *lab, struct port *port, uint32_t index, int64
 
   int64_t duration = wire_time(bytes, port->ps_per_kib);
   queue->free_at = start + duration;
+  if (!queue->strict)
+    port->weighted_frame = duration;
   /* An ACK may be stamped well ahead of the data around it, and must not leave a hole. */
   if (!is_reply)
     port->free_at = max64(port->free_at, port->leader == index ? start : min64(start, now));
