@@ -1,8 +1,8 @@
 """Checks that the verdict is honest: sudo .venv/bin/python benchmarks/verdict.py
 
-Runs the PFC-only permutation at dilations from generous to far too fast, on a quiet machine and
-with a process that competes for the data path's CPU. Every run that is called valid must have
-every flow within 5% of the slowest clock's. It takes about ten minutes.
+Runs the PFC-only permutation with the elastic clock and at dilations from generous to far too
+fast, on a quiet machine and with a process that competes for the data path's CPU. Every run that is
+called valid must have every flow within 5% of the slowest clock's. It takes about seven minutes.
 """
 
 import contextlib
@@ -21,8 +21,7 @@ from emulab.results.summarise import summarise
 from emulab.runner.supervisor import Supervisor
 from emulab.validation.cases import REFERENCE_PAYLOAD, permutation
 
-DILATIONS = (10_000, 5000, 3500, 2800, 2400, 2000, 1000, 200)
-AUTOMATIC_RUNS = 10
+DILATIONS: tuple[int | str, ...] = (10_000, "auto", 5000, 3500, 2800, 2400, 2000, 1000, 200)
 TOLERANCE = 0.05
 
 
@@ -57,10 +56,12 @@ def main() -> int:
     claim = claim_cpu()
     if claim is None:
         sys.exit("other labs have every CPU")
-    supervisor = Supervisor(claim.cpu, threading.Event(), lambda *_: None, lambda _: None, print)
 
     def run(plan: Plan) -> Run:
-        return summarise(plan, supervisor.run(plan))
+        with Supervisor(
+            claim.cpu, threading.Event(), lambda *_: None, lambda _: None, print
+        ) as lab:
+            return summarise(plan, lab.run(plan))
 
     misses = 0
     for size in (10**6, 10**7):
@@ -75,11 +76,6 @@ def main() -> int:
                         f"{size // 10**6} MB, {machine}, dilation {dilation}: {verdict}, lost "
                         f"{each.fidelity.worst_lost_share:.1%}, worst flow off by {error:.1%}"
                     )
-        automatic = [run(plan_for(size, "auto")) for _ in range(AUTOMATIC_RUNS)]
-        at_once = sum(not each.fidelity.discarded_attempts for each in automatic)
-        print(
-            f"{size // 10**6} MB, automatic: {at_once} of {AUTOMATIC_RUNS} valid at the first try"
-        )
     print(f"{misses} distorted runs were called valid")
     return bool(misses)
 

@@ -7,6 +7,8 @@ RETH_BYTES = 16  # in the first frame of a message
 TCP_HEADERS = 52  # IP, and TCP with timestamps
 ACK_BYTES = 62
 WIRE_OVERHEAD = 24  # preamble, FCS and gap
+LONGEST_TRAIN = 64  # packets
+_LARGEST_VETH_FRAME = 65535
 
 
 def largest_frame(payload: int) -> int:
@@ -26,3 +28,14 @@ def wire_bytes(size: int, payload: int, transport: str = "roce") -> int:
     if transport == "tcp":
         return size + packets_in(size, payload) * (ETHERNET_HEADER + TCP_HEADERS + WIRE_OVERHEAD)
     return size + RETH_BYTES + packets_in(size, payload) * (DATA_OVERHEAD + WIRE_OVERHEAD)
+
+
+def train_packets(train: int, payload: int) -> int:
+    """Return how many packets travel as one, to carry at most `train` bytes of payload."""
+    fit = (_LARGEST_VETH_FRAME - RETH_BYTES) // (payload + DATA_OVERHEAD + WIRE_OVERHEAD)
+    return min(train // payload, fit, LONGEST_TRAIN)
+
+
+def train_frame(packets: int, payload: int) -> int:
+    """Return the largest frame that stands for them. It includes the gaps between them."""
+    return largest_frame(payload) + (packets - 1) * (payload + DATA_OVERHEAD + WIRE_OVERHEAD)

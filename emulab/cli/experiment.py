@@ -51,8 +51,10 @@ def _run_variants(
 ) -> None:
     """Add each run to `runs` and to the result file as it ends."""
     output: list[str] = []
-    with ProgressDisplay() as display:
-        supervisor = Supervisor(cpu, stop, display.on_attempt, display.on_progress, output.append)
+    with (
+        ProgressDisplay() as display,
+        Supervisor(cpu, stop, display.on_attempt, display.on_progress, output.append) as supervisor,
+    ):
         for plan in plans:
             seen = supervisor.run(plan)
             run = summarise(plan, seen)

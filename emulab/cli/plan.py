@@ -30,8 +30,12 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
             f"  job {name} ({job['kind']}): {show_size(job['bytes'])} in "
             f"{job['packets']:,} packets, at least {rounds}{least}"
         )
-    wall_seconds = facts["expected_wall_seconds"]
-    yield f"  dilation {facts['dilation']:,}, about {wall_seconds:,.1f} s of wall time"
+    clock = ["elastic clock"] * (facts["clock"] == "elastic")
+    if facts["dilation"]:
+        clock.append(f"dilation {facts['dilation']:,}" + " while TCP runs" * bool(clock))
+    if facts["train_packets"] > 1:
+        clock.append(f"trains of {facts['train_packets']} packets")
+    yield f"  {', '.join(clock)}, about {facts['expected_wall_seconds']:,.1f} s of wall time"
 
 
 def plan(
@@ -54,5 +58,5 @@ def plan(
         say(f"{name}, for each of {len(others) + 1} seeds" if others else name, *_lines(first))
     say(
         f"Expect {total:,.0f} s of traffic in all, and a few seconds to bring each lab up. "
-        "Congestion adds to both emulated and wall time."
+        "Packets that are sent again add to it."
     )

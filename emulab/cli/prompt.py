@@ -86,7 +86,7 @@ def main() -> None:
     lab = Lab(attempt.plan, attempt.dilation, attempt.cpu)
     for host in attempt.plan.fabric.hosts:  # what they send must enter the fabric on its CPU
         os.sched_setaffinity(lab.network.pid_of(host), {attempt.cpu})
-    lab.pump.forbid_skipping("the prompt", True)
+    lab.pump.keep_pace("the prompt", True)
     loop = Loop(attempt, lab, parent)
     threading.Thread(target=_keep_running, args=[loop], daemon=True).start()
     say(

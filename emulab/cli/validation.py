@@ -54,8 +54,10 @@ def run_validation(quick: bool) -> Exit:
     held: list[bool] = []
     say(_LINE.format("", "expected", "measured", "error", "allowed", "").rstrip())
     for case in (case for case in all_cases() if case.quick or not quick):
-        with ProgressDisplay() as display:
-            supervisor = Supervisor(claim.cpu, stop, display.on_attempt, display.on_progress, say)
+        with (
+            ProgressDisplay() as display,
+            Supervisor(claim.cpu, stop, display.on_attempt, display.on_progress, say) as supervisor,
+        ):
             runs = [summarise(p, supervisor.run(p)) for p in _plans(case) if not stop.is_set()]
         if stop.is_set():
             return Exit.INTERRUPTED

@@ -19,6 +19,7 @@ _LIBBPF = """
 struct bpf_object *bpf_object__open_file(const char *path, const void *options);
 long libbpf_get_error(const void *pointer);
 int bpf_object__load(struct bpf_object *);
+void bpf_object__close(struct bpf_object *);
 struct bpf_map *bpf_object__find_map_by_name(const struct bpf_object *, const char *name);
 struct bpf_program *bpf_object__find_program_by_name(const struct bpf_object *, const char *name);
 int bpf_program__pin(struct bpf_program *, const char *path);

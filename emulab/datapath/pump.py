@@ -11,6 +11,7 @@ from emulab.datapath.switch import BpfSwitch
 from emulab.errors import LabError
 
 _SO_SNDBUFFORCE = 32
+_SOL_PACKET, _PACKET_QDISC_BYPASS = 263, 20
 _SHORTEST_BEAT_WALL, _LONGEST_BEAT_WALL = 50e-6, 500e-6
 _BEATS_IN_A_BURST = 8
 _BEATS_IN_A_STALL = 4
@@ -22,21 +23,29 @@ def slack_seconds(burst_seconds: float) -> float:
     return _BURSTS_OF_SLACK * burst_seconds
 
 
+def _packet_socket() -> socket.socket:
+    made = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
+    # A frame stays charged to its socket for as long as any switch holds it.
+    made.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, 2**30 - 1)
+    # PFC frames pass HTB's queues by. A NIC's egress program gives the others their priority.
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, c.HTB_ROOT)
+    return made
+
+
 class Sockets:
     """The pump's way into the network namespace that is current when this is made."""
 
-    def __init__(self) -> None:
-        self.packet = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
-        # A frame stays charged to its socket for as long as any switch holds it.
-        self.packet.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, 2**30 - 1)
-        # PFC frames pass the queues by. A NIC's egress program gives the others their priority.
-        self.packet.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, c.HTB_ROOT)
+    def __init__(self, metered: bool = False) -> None:
+        self.packet = self.pause = _packet_socket()
+        if metered:  # a PFC frame must not wait in the meter
+            self.pause = _packet_socket()
+            self.pause.setsockopt(_SOL_PACKET, _PACKET_QDISC_BYPASS, True)
         self.netlink = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
 
 
 class Pump:
-    def __init__(self, switch: BpfSwitch, connections: int) -> None:
-        self._lab = switch.lab
+    def __init__(self, switch: BpfSwitch, connections: int, is_elastic: bool) -> None:
+        self._lab, self._is_elastic = switch.lab, is_elastic
         self.senders = ffi.new("struct sender[]", connections)
         self.outlets = ffi.new("struct outlet[]", len(switch.ports))
         consumer, producer, ring_bytes = switch.event_ring()
@@ -45,8 +54,8 @@ class Pump:
             ffi.from_buffer("uint64_t[]", producer),
         )
         self._sockets: set[Sockets] = set()
-        self._holders: set[object] = set()
-        self._holders_lock = threading.Lock()
+        self._pacers: set[object] = set()
+        self._lock = threading.Lock()
         fields = {
             "lab": ffi.addressof(switch.lab),
             "ports": switch.ports,
@@ -58,16 +67,18 @@ class Pump:
             "ring_producer": self._ring[1],
             "ring_data": ffi.cast("uint8_t *", self._ring[1]) + mmap.PAGESIZE,
             "ring_bytes": ring_bytes,
+            "random": switch.draws.randrange(1, 2**32),
             "may_skip": True,
+            "may_stretch": is_elastic,
         }
         self._pump = ffi.gc(ffi.new("struct pump *", fields), c.pump_free)
 
-    def attach(self, port: int, sockets: Sockets, largest_frame: int) -> None:
+    def attach(self, port: int, sockets: Sockets) -> None:
         self._sockets.add(sockets)
         outlet = self.outlets[port]
         outlet.packet_socket = sockets.packet.fileno()
         outlet.netlink_socket = sockets.netlink.fileno()
-        outlet.largest_frame = largest_frame
+        outlet.pause_socket = sockets.pause.fileno()
 
     def start(
         self, dilation: int, burst_seconds: float, shortest_delay: float, may_hold: bool
@@ -84,11 +95,24 @@ class Pump:
         if c.pump_start(self._pump):
             raise LabError("the pump is out of memory")
 
-    def forbid_skipping(self, holder: object, forbidden: bool) -> None:
-        """The clock skips idle time only while no holder forbids it."""
-        with self._holders_lock:
-            (self._holders.add if forbidden else self._holders.discard)(holder)
-            self._pump.may_skip = not self._holders
+    def keep_pace(self, holder: object, kept: bool) -> None:
+        """While any holder reads the wall clock, the dilation is fixed and nothing is skipped."""
+        with self._lock:
+            (self._pacers.add if kept else self._pacers.discard)(holder)
+            self._pump.may_stretch = self._is_elastic and not self._pacers
+            self._pump.may_skip = not (self._pacers or self._pump.must_wait)
+        if kept and self._is_elastic:
+            c.pump_keep_pace(self._pump)
+
+    def await_controller(self, awaited: bool) -> None:
+        """Meanwhile an elastic clock stands still, and a fixed one skips nothing."""
+        with self._lock:
+            self._pump.must_wait = awaited
+            self._pump.may_skip = not (self._pacers or awaited)
+
+    @property
+    def awaits_controller(self) -> bool:
+        return bool(self._pump.must_wait)
 
     def report_held_frames(self) -> None:
         self._pump.tell_held = True

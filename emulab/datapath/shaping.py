@@ -1,9 +1,10 @@
 """The tc tree of a port, as lines for `tc -batch`.
 
-    root 1: HTB - class 1:1, the only one that is shaped - class 1:1q for queue q - TBF 1q:
+    [TBF 2:] - HTB 1: - class 1:1, the only one that is shaped - class 1:1q for queue q - TBF 1q:
 
 Each queue borrows all that it sends. A class within a rate of its own would beat every borrower,
-whatever their priorities. The TBF is the gate that PFC closes.
+whatever their priorities. The TBF below it is the gate that PFC closes. The one on top is a
+switch port's meter, which shapes in HTB's place while the clock is elastic.
 """
 
 from collections.abc import Collection, Mapping
@@ -14,7 +15,7 @@ from emulab.wire import WIRE_OVERHEAD
 
 _LOWEST_PRIORITY = 7
 _UNSHAPED = "32gbit"
-_GATE_LIMIT = "1g"
+_OPEN_TBF = f"tbf rate {_UNSHAPED} burst 16m limit 1g"
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,12 @@ class Share:
     strict: bool = False
 
 
-def root(device: str, wall_rate: float, burst_bytes: int, frame: int) -> list[str]:
+def root(
+    device: str, wall_rate: float, burst_bytes: int, frame: int, metered: bool = False
+) -> list[str]:
     return [
-        f"qdisc add dev {device} root handle 1: htb default 10",
+        *[f"qdisc add dev {device} root handle 2: {_OPEN_TBF}"] * metered,
+        f"qdisc add dev {device} {'parent 2:1' if metered else 'root'} handle 1: htb default 10",
         f"class add dev {device} parent 1: classid 1:1 htb rate {round(wall_rate)}bit "
         f"overhead {WIRE_OVERHEAD} burst {burst_bytes} cburst {burst_bytes} quantum {frame}",
     ]
@@ -49,10 +53,7 @@ def leaves(
             f"rate 8bit burst 1 ceil {_UNSHAPED} cburst 16m quantum {quantum}"
         )
         if queue not in existing:
-            lines.append(
-                f"qdisc add dev {device} parent 1:1{queue} handle 1{queue}: "
-                f"tbf rate {_UNSHAPED} burst 16m limit {_GATE_LIMIT}"
-            )
+            lines.append(f"qdisc add dev {device} parent 1:1{queue} handle 1{queue}: {_OPEN_TBF}")
     return lines
 
 
@@ -63,3 +64,7 @@ def hooks(device: str, ingress: Path, egress: Path | None = None) -> list[str]:
         for hook, program in programs.items()
         if program
     ]
+
+
+def removal(device: str, has_root: bool = True) -> list[str]:
+    return [f"qdisc delete dev {device} {hook}" for hook in ["clsact", *["root"] * has_root]]

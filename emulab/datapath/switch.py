@@ -90,7 +90,14 @@ class BpfSwitch:
         self.reports = self._array("reports", "struct report")
         self.lab.dilation = 1
         self.lab.track_roce = journeys
-        self._wire_up(fabric, random.Random(seed))
+        self.draws = random.Random(seed)
+        self._wire_up(fabric)
+
+    def unload(self) -> None:
+        """The kernel frees it all once no port and no view of its memory holds it."""
+        for path in self.pins.values():
+            path.unlink()
+        self._bpf.bpf_object__close(self._object)
 
     def _map(self, name: str) -> Any:
         return self._bpf.bpf_object__find_map_by_name(self._object, name.encode())
@@ -100,14 +107,14 @@ class BpfSwitch:
         memory = mmap.mmap(self._bpf.bpf_map__fd(self._map(name)), size)
         return ffi.from_buffer(f"{struct}[]", memory)
 
-    def _wire_up(self, fabric: Fabric, draws: random.Random) -> None:
+    def _wire_up(self, fabric: Fabric) -> None:
         for port in fabric.ports:
             shared = self.ports[port.id]
             shared.peer = port.peer
             shared.is_nic = port.is_nic
             shared.node = 0 if port.is_nic else fabric.datapath_id(port.node) - 1
             shared.first = fabric.ports_of[port.node][0].id
-            shared.random = draws.randrange(1, 2**32)
+            shared.random = self.draws.randrange(1, 2**32)
             shared.ps_per_kib = ps_per_kib(port.rate)
             shared.delay = round(port.delay * PS)
             shared.latency = round(port.latency * PS)

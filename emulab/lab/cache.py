@@ -24,6 +24,7 @@ class FlowCache:
         self._bypassed = plan.scenario.datapath == "ovs"
         self._streams = [streams(plan.scenario, plan.fabric, each) for each in plan.connections]
         self._entries: dict[Arrival, Decision] = {}
+        self._traced: dict[Arrival, trace.Actions] = {}
         self._nics = {port.ip: port for port in plan.fabric.ports if port.is_nic}
         self._learned = 0
         self._revision: list[str] = []
@@ -44,6 +45,9 @@ class FlowCache:
         if revision == self._revision:
             return False
         self._revision = revision
+        self._traced = {}
+        starts = [(self._fabric.peer(each.src), each) for both in self._streams for each in both]
+        self._trace([*starts, *self._entries])
         fresh: dict[Arrival, Decision] = {}
         paths = [
             (self._follow((data.src,), data, fresh), self._follow((acks.src,), acks, fresh))
@@ -67,6 +71,7 @@ class FlowCache:
             ingress = self._fabric.ports[miss.ingress]
             if (ingress, stream) in self._entries or self._learned >= LEARNED_ENTRIES // 2:
                 continue
+            self._trace([(ingress, stream)])
             found: dict[Arrival, Decision] = {}
             self._follow((self._fabric.peer(ingress),), stream, found)
             for arrival, decision in found.items():
@@ -74,20 +79,39 @@ class FlowCache:
             self._entries |= found
             self._learned += len(found)
 
+    def _outcome(self, stream: Stream, actions: trace.Actions) -> tuple[list[Port], Stream]:
+        outputs = [self._outputs[name] for name in actions.outputs if name in self._outputs]
+        if actions.dscp is None:
+            return outputs, stream
+        return outputs, dataclasses.replace(stream, dscp=actions.dscp)
+
+    def _trace(self, arrivals: list[Arrival]) -> None:
+        """Ask Open vSwitch about these, and about all that they lead to, hop by hop."""
+        while asked := [
+            each for each in dict.fromkeys(arrivals) if not (each[0].is_nic or each in self._traced)
+        ]:
+            questions = [
+                (bridge_name(self._fabric, ingress.node), trace.describe(ingress, stream))
+                for ingress, stream in asked
+            ]
+            answers, arrivals = self._ovs.ask_many("ofproto/trace", questions), []
+            for (ingress, stream), answer in zip(asked, answers, strict=True):
+                actions = self._traced[ingress, stream] = trace.parse_actions(answer)
+                if actions.queue >= c.QUEUES:
+                    raise LabError(
+                        f"a rule on {ingress.node} picks queue {actions.queue}; use 0 to 7"
+                    )
+                outputs, onward = self._outcome(stream, actions)
+                arrivals += [(self._fabric.peer(port), onward) for port in outputs]
+
     def _follow(self, path: Path, stream: Stream, found: dict[Arrival, Decision]) -> Path | None:
-        """Trace a stream on from the end of `path`, and return its whole way to the receiver."""
+        """Follow a traced stream from the end of `path`. Return its whole way to the receiver."""
         ingress = self._fabric.peer(path[-1])
         if ingress.is_nic or (ingress, stream) in found:
             return path if ingress == stream.dst else None
-        bridge = bridge_name(self._fabric, ingress.node)
-        actions = trace.parse_actions(
-            self._ovs.ask("ofproto/trace", bridge, trace.describe(ingress, stream))
-        )
-        if actions.queue >= c.QUEUES:
-            raise LabError(f"a rule on {ingress.node} picks queue {actions.queue}; use 0 to 7")
-        outputs = [self._outputs[name] for name in actions.outputs if name in self._outputs]
+        actions = self._traced[ingress, stream]
+        outputs, onward = self._outcome(stream, actions)
         found[ingress, stream] = Decision()  # so that a loop in the rules ends here
-        onward = stream if actions.dscp is None else dataclasses.replace(stream, dscp=actions.dscp)
         ways = [self._follow((*path, port), onward, found) for port in outputs]
         # Moved behind its next hops: they must be in the cache before a packet can reach them.
         del found[ingress, stream]

@@ -69,5 +69,9 @@ class Controller:
             raise self._ended() from None
         return None
 
+    def end(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
     def _ended(self) -> LabError:
         return LabError(f"the controller ended with status {self._process.wait()}")

@@ -25,11 +25,11 @@ def claim_cpu() -> CpuClaim | None:
     return None
 
 
-def take_cpu(cpu: int) -> None:
+def take_cpu(cpu: int, urgently: bool) -> None:
     """Pin the calling thread. On two CPUs, the packets of one link would overtake each other."""
     os.sched_setaffinity(0, {cpu})
     with contextlib.suppress(PermissionError):  # then the verdict will tell
-        os.setpriority(os.PRIO_PROCESS, 0, -20)
+        os.setpriority(os.PRIO_PROCESS, 0, -20 * urgently)
 
 
 def keep_off(cpu: int, thread: int) -> None:

@@ -1,9 +1,8 @@
-"""Brings a lab up. There is no teardown: it all ends with the sandbox."""
+"""Brings a lab up on a site, and takes it off again for the next one."""
 
 import os
 from pathlib import Path
 
-from emulab import wire
 from emulab.congestion.registry import find_law
 from emulab.datapath.bindings import PS
 from emulab.datapath.pump import Pump
@@ -11,9 +10,8 @@ from emulab.datapath.switch import BpfSwitch
 from emulab.lab import cpus, sandbox, stacks
 from emulab.lab.cache import FlowCache
 from emulab.lab.controller import Controller
-from emulab.lab.network import Network
-from emulab.lab.ovs import OpenVSwitch
 from emulab.lab.ports import Ports
+from emulab.lab.site import Site
 from emulab.plan.plan import Plan
 
 
@@ -32,12 +30,10 @@ def _needs_journeys(plan: Plan) -> bool:
 class Lab:
     """Once made, every rule and queue that the controller wants is in place."""
 
-    def __init__(self, plan: Plan, dilation: int, cpu: int) -> None:
-        sandbox.furnish()
-        if plan.has_programs:
-            stacks.name_hosts(plan.fabric)  # before the hosts copy the mounts
+    def __init__(self, plan: Plan, dilation: int, cpu: int, site: Site | None = None) -> None:
         self.controller = Controller(plan)  # first, since os-ken takes long to import
-        self.ovs = OpenVSwitch(sandbox.SCRATCH / "ovs")
+        self.site = site or Site(plan, cpu)
+        self.ovs, self.network = self.site.ovs, self.site.network
         self.switch = BpfSwitch(
             plan.fabric,
             len(plan.connections),
@@ -45,9 +41,7 @@ class Lab:
             sandbox.PINS,
             _needs_journeys(plan),
         )
-        self.pump = Pump(self.switch, len(plan.connections))
-        self.network = Network(plan.fabric, plan.scenario.largest_frame - wire.ETHERNET_HEADER)
-        self.network.steer_representors(cpu)
+        self.pump = Pump(self.switch, len(plan.connections), plan.is_elastic)
         self.ports = Ports(plan, dilation, self.switch)
         self.ports.build(self.network, self.pump)
         if plan.uses_kernel:
@@ -70,3 +64,11 @@ class Lab:
     def now(self) -> float:
         """Return the data path's latest reading of the emulated clock."""
         return float(self.switch.lab.seen / PS)
+
+    def dismantle(self) -> Site:
+        """Remove the controller with its rules, the queues and the eBPF switch. Return the rest."""
+        self.network.forget_controller()
+        self.controller.end()
+        self.ports.remove(self.network)
+        self.switch.unload()
+        return self.site

@@ -1,9 +1,10 @@
 """The fabric as a Mininet network.
 
 Mininet's hosts, switches and links are kept. Its shell commands, whose status nobody reads, are
-replaced with netlink requests and checked batches.
+replaced with checked batches.
 """
 
+import itertools
 import socket
 from collections.abc import Sequence
 from typing import Any
@@ -16,8 +17,6 @@ from mininet.link import Intf, Link
 from mininet.net import Mininet
 from mininet.node import Host, OVSSwitch
 from mininet.topo import Topo
-from pyroute2 import IPRoute
-from pyroute2.netlink.exceptions import NetlinkError
 
 from emulab.control.api import OPENFLOW_PORT
 from emulab.datapath.bindings import c
@@ -46,7 +45,7 @@ def representor_name(port: Port) -> str:
 
 
 class FabricTopo(Topo):
-    def build(self, fabric: Fabric, mtu: int, netlink: Any) -> None:
+    def build(self, fabric: Fabric, mtu: int) -> None:
         for host in fabric.hosts:
             self.addHost(host)
         for switch in fabric.switches:
@@ -63,7 +62,6 @@ class FabricTopo(Topo):
                     intfName2=names[1],
                     ends=ends,
                     mtu=mtu,
-                    netlink=netlink,
                 )
 
 
@@ -75,34 +73,21 @@ class FabricIntf(Intf):
 class FabricLink(Link):
     """A veth pair whose interface indices tell the eBPF switch which ports they are."""
 
-    def __init__(
-        self, *nodes: Any, ends: tuple[Port, Port], mtu: int, netlink: Any, **params: Any
-    ) -> None:
-        self._ends, self.mtu, self._netlink = ends, mtu, netlink
+    def __init__(self, *nodes: Any, ends: tuple[Port, Port], mtu: int, **params: Any) -> None:
+        self.mtu = mtu
         super().__init__(*nodes, **params | {"addr1": ends[0].mac, "addr2": ends[1].mac})
         self.intf1.fabric_port, self.intf2.fabric_port = ends
 
-    def makeIntfPair(
-        self, name1: str, name2: str, mac1: str, mac2: str, node1: Any, node2: Any, **_params: Any
-    ) -> None:
-        settings = [("IFLA_IFNAME", name2), ("IFLA_ADDRESS", mac2), ("IFLA_MTU", self.mtu)]
-        peer = {
-            "index": c.FIRST_IFINDEX + self._ends[1].id,
-            "attrs": [*settings, ("IFLA_NET_NS_PID", node2.pid)],
-        }
-        data = {"attrs": [("VETH_INFO_PEER", peer)]}
-        try:
-            self._netlink.link(
-                "add",
-                ifname=name1,
-                index=c.FIRST_IFINDEX + self._ends[0].id,
-                address=mac1,
-                mtu=self.mtu,
-                net_ns_pid=node1.pid,
-                IFLA_LINKINFO={"attrs": [("IFLA_INFO_KIND", "veth"), ("IFLA_INFO_DATA", data)]},
-            )
-        except NetlinkError as error:
-            raise LabError(f"cannot make the veth pair {name1}, {name2}: {error}") from None
+    def makeIntfPair(self, *_ends: Any, **_params: Any) -> None:
+        """The network makes all pairs in one batch."""
+
+    def command(self) -> str:
+        first, second = (
+            f"name {end} index {c.FIRST_IFINDEX + end.fabric_port.id} address {end.mac} "
+            f"mtu {self.mtu} netns {end.node.pid}"
+            for end in (self.intf1, self.intf2)
+        )
+        return f"link add {first} type veth peer {second}"
 
 
 class FabricHost(Host):
@@ -153,19 +138,24 @@ class FabricSwitch(OVSSwitch):
         return switches
 
 
+class FabricNet(Mininet):
+    def configHosts(self) -> None:
+        batch("ip", (link.command() for link in self.links))
+        super().configHosts()
+
+
 class Network:
     def __init__(self, fabric: Fabric, mtu: int) -> None:
         self._fabric = fabric
         Mininet.inited = True  # or it would raise sysctls of the whole machine
-        with IPRoute() as netlink:
-            self.mininet = Mininet(
-                FabricTopo(fabric, mtu, netlink),
-                switch=FabricSwitch,
-                host=FabricHost,
-                link=FabricLink,
-                intf=FabricIntf,
-                controller=None,
-            )
+        self.mininet = FabricNet(
+            FabricTopo(fabric, mtu),
+            switch=FabricSwitch,
+            host=FabricHost,
+            link=FabricLink,
+            intf=FabricIntf,
+            controller=None,
+        )
         self.mininet.start()
 
     def pid_of(self, host: str) -> int:
@@ -196,3 +186,8 @@ class Network:
             commands += ["--", "set-controller", switch.name, f"tcp:127.0.0.1:{OPENFLOW_PORT}"]
             commands += ["--", "set", "controller", switch.name, "inactivity_probe=0"]
         run("ovs-vsctl", *commands)
+
+    def forget_controller(self) -> None:
+        """A bridge that loses its last controller deletes its rules, groups and meters."""
+        commands = (("--", "del-controller", switch.name) for switch in self.mininet.switches)
+        run("ovs-vsctl", *itertools.chain(*commands))

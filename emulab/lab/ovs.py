@@ -1,17 +1,22 @@
 """A private Open vSwitch, with its database and sockets in the sandbox."""
 
+import contextlib
+import itertools
 import json
 import os
 import socket
 import subprocess
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from emulab.errors import LabError
 from emulab.lab.system import run
 
 _START_WALL_SECONDS = 60
 _ANSWER_WALL_SECONDS = 10
+_QUESTIONS_AT_ONCE = 100  # they fit in the socket's buffer
 
 
 class OpenVSwitch:
@@ -62,21 +67,33 @@ class OpenVSwitch:
 
     def ask(self, command: str, *arguments: str) -> str:
         """Do what `ovs-appctl` does, without starting a process."""
-        received = b""
+        return self.ask_many(command, [arguments])[0]
+
+    def ask_many(self, command: str, questions: Sequence[Sequence[str]]) -> list[str]:
+        """Each round of its main loop visits every port, and then answers several questions."""
+        answers: list[str] = []
         try:
-            request = {"method": command, "params": arguments, "id": 0}
-            self._control.sendall(json.dumps(request).encode())
-            while block := self._control.recv(2**16):
-                received += block
-                try:
-                    answer = json.loads(received)
-                except ValueError:
-                    continue  # there is more to come
-                if answer["error"]:
-                    raise LabError(f"ovs-vswitchd refused {command}: {answer['error']}")
-                return str(answer["result"])
+            for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
+                asked = questions[first : first + _QUESTIONS_AT_ONCE]
+                requests = ({"method": command, "params": each, "id": 0} for each in asked)
+                self._control.sendall("".join(map(json.dumps, requests)).encode())
+                for answer in itertools.islice(self._answers(), len(asked)):
+                    if answer["error"]:
+                        raise LabError(f"ovs-vswitchd refused {command}: {answer['error']}")
+                    answers.append(str(answer["result"]))
         except TimeoutError:
             raise LabError("ovs-vswitchd has stopped answering") from None
         except OSError:
-            pass
-        raise LabError("ovs-vswitchd has ended")
+            raise LabError("ovs-vswitchd has ended") from None
+        return answers
+
+    def _answers(self) -> Iterator[Any]:
+        received, decoder = "", json.JSONDecoder()
+        while block := self._control.recv(2**16):
+            received += block.decode("latin-1")
+            with contextlib.suppress(ValueError):  # there is more to come
+                while True:
+                    answer, end = decoder.raw_decode(received)
+                    received = received[end:]
+                    yield answer
+        raise ConnectionError

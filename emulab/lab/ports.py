@@ -36,7 +36,9 @@ class Ports:
     def __init__(self, plan: Plan, dilation: int, switch: BpfSwitch) -> None:
         self._plan, self._fabric, self._switch = plan, plan.fabric, switch
         self._dilation = dilation
-        self._frame = plan.scenario.largest_frame
+        self._frame = plan.scenario.largest_train
+        switch.lab.largest_frame = self._frame
+        switch.lab.train_extra = self._frame - plan.scenario.largest_frame
         self._queues = {port.id: {0: _Queue(shaping.Share())} for port in plan.fabric.ports}
         self._changed: dict[int, Port] = {}
 
@@ -45,14 +47,14 @@ class Ports:
         self._build_nics(network, pump)
 
     def _build_switches(self, network: Network, pump: Pump) -> None:
-        pins, sockets = self._switch.pins, Sockets()
+        pins, sockets = self._switch.pins, Sockets(self._plan.is_elastic)
         lines = []
         for name in self._fabric.switches:
             self.set_buffer(name, self._plan.scenario.switch.buffer, _MOST_ALPHA, None)
             for port in self._fabric.ports_of[name]:
                 self._switch.set_representor(port, network.representor_index(port))
-                pump.attach(port.id, sockets, self._frame)
-                lines += self._root(port, self._plan.burst_seconds)
+                pump.attach(port.id, sockets)
+                lines += self._root(pump, port, self._plan.burst_seconds)
                 lines += shaping.hooks(device_name(self._fabric, port), pins["port_ingress"])
                 lines += shaping.hooks(representor_name(port), pins["representor_ingress"])
                 self._changed[port.id] = port
@@ -72,20 +74,35 @@ class Ports:
             with inside(network.pid_of(host)):
                 sockets, lines = Sockets(), []
                 for nic in self._fabric.ports_of[host]:
-                    pump.attach(nic.id, sockets, self._frame)
+                    pump.attach(nic.id, sockets)
                     for number, queue in queues.items():
                         pump.outlets[nic.id].weight[number] = queue.share.weight
                     self._queues[nic.id] = queues
                     # The pump paces a NIC, and must be free to catch up by all of its slack.
-                    lines += self._root(nic, slack_seconds(self._plan.burst_seconds))
+                    lines += self._root(pump, nic, slack_seconds(self._plan.burst_seconds))
                     device = device_name(self._fabric, nic)
                     lines += shaping.hooks(device, pins["port_ingress"], pins["nic_egress"])
                 self._apply(self._fabric.ports_of[host], lines)
 
-    def _root(self, port: Port, burst_seconds: float) -> list[str]:
+    def remove(self, network: Network) -> None:
+        lines = []
+        for port in (port for port in self._fabric.ports if not port.is_nic):
+            lines += shaping.removal(device_name(self._fabric, port))
+            lines += shaping.removal(representor_name(port), has_root=False)
+        batch("tc", lines)
+        for host in self._fabric.hosts:
+            devices = (device_name(self._fabric, nic) for nic in self._fabric.ports_of[host])
+            with inside(network.pid_of(host)):
+                batch("tc", (line for device in devices for line in shaping.removal(device)))
+
+    def _root(self, pump: Pump, port: Port, burst_seconds: float) -> list[str]:
         burst = max(round(burst_seconds * port.rate / 8), self._frame)
+        wall_rate, is_elastic = port.rate / self._dilation, self._plan.is_elastic
+        if is_elastic:
+            outlet = pump.outlets[port.id]
+            outlet.wall_bytes_per_second, outlet.burst = min(round(wall_rate / 8), 2**32 - 1), burst
         device = device_name(self._fabric, port)
-        return shaping.root(device, port.rate / self._dilation, burst, self._frame)
+        return shaping.root(device, wall_rate, burst, self._frame, is_elastic and not port.is_nic)
 
     def _apply(self, ports: Collection[Port], lines: list[str]) -> None:
         """Change tc first: the switch must not pick a queue that is not there yet."""

@@ -16,15 +16,15 @@ from emulab.lab.system import batch, run, search_path, silence_ipv6
 SCRATCH = Path("/run/lock")
 PINS = SCRATCH / "bpf"  # Mininet's hosts remount /sys, where these usually are
 SYSFS = SCRATCH / "sys"
+WRAPPER = (
+    *("setpriv", "--pdeathsig", "KILL"),
+    *("unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"),
+)
 
 
 def command(module: str, *arguments: str) -> list[str]:
     """Return the command that runs a module of this package in a sandbox."""
-    return [
-        *("setpriv", "--pdeathsig", "KILL"),
-        *("unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"),
-        *python(module, *arguments),
-    ]
+    return [*WRAPPER, *python(module, *arguments)]
 
 
 def python(module: str, *arguments: str) -> list[str]:

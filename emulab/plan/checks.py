@@ -66,6 +66,18 @@ def check_clock(load: clock.Load, dilation: int) -> Iterator[Problem]:
         )
 
 
+def check_train(load: clock.Load) -> Iterator[Problem]:
+    scenario, key = load.scenario, ("clock", "train")
+    if not scenario.clock.train:
+        return
+    if scenario.train_packets == 1:
+        yield Problem(key, f"must hold two packets, so at least {2 * scenario.nic.payload:,} bytes")
+    elif scenario.capture:
+        yield Problem(key, "a capture would show whole trains, which no wire carries; remove one")
+    elif all(connection.transport != "roce" for connection in load.connections):
+        yield Problem(key, "only RoCE packets form trains, and no job here sends any")
+
+
 def check_via(scenario: Scenario, fabric: Fabric, routes: Paths) -> Iterator[Problem]:
     for name, job in scenario.traffic_jobs.items():
         for index, flow in enumerate(job.flows) if isinstance(job, FlowsJob) else ():

@@ -43,6 +43,12 @@ class Load:
     def uses_kernel(self) -> bool:
         return self.has_programs or any(each.transport == "tcp" for each in self.connections)
 
+    @property
+    def is_elastic(self) -> bool:
+        """Programs, and the apps that need `datapath: ovs`, may read the wall clock at any time."""
+        scenario = self.scenario
+        return not (scenario.clock.dilation or self.has_programs or scenario.datapath == "ovs")
+
 
 def burst_seconds(load: Load) -> float:
     """Return how far HTB may run ahead of the clock.
@@ -51,7 +57,7 @@ def burst_seconds(load: Load) -> float:
     threshold that acts on them.
     """
     scenario, fabric, switch = load.scenario, load.fabric, load.scenario.switch
-    frame = scenario.largest_frame
+    frame = scenario.largest_train
     rate = max(port.rate for port in fabric.ports if port.is_nic)
     pool = min(shared_pool(scenario, fabric, name) for name in fabric.switches)
     thresholds = [pool * min(switch.lossy_alpha, switch.pfc_alpha, 1), switch.lossy_limit or pool]
@@ -69,7 +75,25 @@ def slowest_dilation(load: Load) -> int:
     return int(slowest)
 
 
-def _backlogged_rate(load: Load) -> float:
+def is_slowed(scenario: Scenario, connection: Connection) -> bool:
+    """Whether marks hold it back before a buffer is full."""
+    name = connection.traffic_class
+    return bool(scenario.classes[name].ecn) and scenario.congestion_control(name).name != "none"
+
+
+def feedback(scenario: Scenario, connection: Connection) -> tuple[int, bool]:
+    """Return the packets for each ACK, and whether the law is told of ACKs."""
+    choice, ack_every = (
+        scenario.congestion_control(connection.traffic_class),
+        scenario.nic.ack_every,
+    )
+    if not choice.is_shipped:  # a user's law is not looked into
+        return ack_every, True
+    ack_every = getattr(choice.parameters(), "ack_every", ack_every)
+    return ack_every, SHIPPED[choice.name].handles("on_ack")
+
+
+def backlogged_rate(load: Load) -> float:
     """Return the total rate of the switch ports that may hold a queue at the same time."""
     scenario = load.scenario
     senders: dict[Port, set[Port]] = {}  # by the last port of a path
@@ -79,9 +103,8 @@ def _backlogged_rate(load: Load) -> float:
         senders.setdefault(path[-1], set()).add(path[0])
         if len(path) > 2:
             climbers.setdefault(path[1].node, set()).add(path[0])
-        own = scenario.classes[connection.traffic_class]
-        slows = own.ecn and scenario.congestion_control(connection.traffic_class).name != "none"
-        spreads |= own.pfc and not slows
+        is_lossless = scenario.classes[connection.traffic_class].pfc
+        spreads |= is_lossless and not is_slowed(scenario, connection)
     uplinks = 0.0
     for nics in climbers.values():
         shape = scenario.topologies[next(iter(nics)).network]
@@ -98,13 +121,9 @@ def _tcp_cpu_share(scenario: Scenario, rate: float, links: int) -> float:
 
 
 def _roce_cpu_share(scenario: Scenario, connection: Connection, rate: float, links: int) -> float:
-    choice = scenario.congestion_control(connection.traffic_class)
-    ack_every, is_told = scenario.nic.ack_every, True  # a user's law is not looked into
-    if choice.is_shipped:
-        ack_every = getattr(choice.parameters(), "ack_every", ack_every)
-        is_told = SHIPPED[choice.name].handles("on_ack")
+    ack_every, is_told = feedback(scenario, connection)
     crossing = links * LINK_CPU_SECONDS[scenario.datapath]
-    each = crossing + (crossing + LAW_CPU_SECONDS * is_told) / ack_every
+    each = crossing / scenario.train_packets + (crossing + LAW_CPU_SECONDS * is_told) / ack_every
     return each / wire.frame_seconds(wire.largest_frame(scenario.nic.payload), rate)
 
 
@@ -132,10 +151,12 @@ def _sending_cpu_shares(load: Load) -> Iterator[float]:
 def automatic_dilation(load: Load) -> int:
     """Return a dilation that covers both peaks: all senders at line rate, and all queues full."""
     scenario, burst = load.scenario, burst_seconds(load)
-    frame_bits = wire.frame_seconds(wire.largest_frame(scenario.nic.payload), 1)
+    frame_bits = wire.frame_seconds(
+        wire.train_frame(scenario.train_packets, scenario.nic.payload), 1
+    )
     needs = [
         sum(_sending_cpu_shares(load)) / CPU_SHARE,
-        _backlogged_rate(load) / frame_bits * BACKLOG_CPU_SECONDS / CPU_SHARE,
+        backlogged_rate(load) / frame_bits * BACKLOG_CPU_SECONDS / CPU_SHARE,
         BURST_WALL_SECONDS[scenario.datapath] / burst,
     ]
     if load.uses_kernel:

@@ -36,7 +36,9 @@ def facts(plan: Plan) -> dict[str, Any]:
             }
             for job in plan.jobs
         },
-        "dilation": plan.dilation,
+        "clock": "elastic" if plan.is_elastic else "fixed",
+        "dilation": plan.dilation if plan.keeps_pace else None,
+        "train_packets": scenario.train_packets,
         "expected_wall_seconds": round(plan.wall_seconds, 2),
         "scenario": scenario.settings(),
     }

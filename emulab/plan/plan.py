@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from emulab.errors import BadInput
-from emulab.plan import checks, clock
+from emulab.plan import checks, clock, cost
 from emulab.plan.bounds import Bound, bounds
 from emulab.scenario.checks import check_plug_ins
 from emulab.scenario.jobs import CheckpointJob, ReplayJob, SteppedJob
@@ -32,11 +32,17 @@ class Plan:
     connections: tuple[Connection, ...]
     paths: tuple[Path, ...]  # one shortest path for each connection; the controller picks the real
     bounds: dict[str, Bound]
+    is_elastic: bool  # whether the clock may leave the dilation, while no TCP transfer runs
     dilation: int
     slowest_dilation: int
     burst_seconds: float
     uses_kernel: bool  # whether the hosts' own network stacks send anything
     has_programs: bool
+
+    @property
+    def keeps_pace(self) -> bool:
+        """Whether it runs at its dilation at any time, and so can be late."""
+        return self.uses_kernel or not self.is_elastic
 
     @property
     def least_seconds(self) -> float:
@@ -45,11 +51,10 @@ class Plan:
 
     @property
     def wall_seconds(self) -> float:
-        """Estimate the wall time of the traffic. Congestion adds to it."""
-        busy = sum(bound.busy_seconds for bound in self.bounds.values())
-        if any(job.endless for job in self.jobs):  # then the fabric is seldom empty for long
-            busy = self.least_seconds
-        return min(busy, self.least_seconds) * self.dilation
+        load = clock.Load(
+            self.scenario, self.fabric, self.connections, self.paths, self.has_programs
+        )
+        return cost.wall_seconds(load, self.bounds.values(), self.least_seconds, self.dilation)
 
 
 def make_plans(
@@ -127,7 +132,7 @@ def _plan(variant: Variant, scenario: Scenario, purpose: Purpose) -> Plan | None
     has_programs = purpose == "shell" or scenario.has_commands
     load = clock.Load(scenario, fabric, connections, paths, has_programs)
     dilation = scenario.clock.dilation or clock.automatic_dilation(load)
-    for problem in checks.check_clock(load, dilation):
+    for problem in (*checks.check_clock(load, dilation), *checks.check_train(load)):
         variant.complain(problem)
     plan = Plan(
         variant=variant.name,
@@ -137,6 +142,7 @@ def _plan(variant: Variant, scenario: Scenario, purpose: Purpose) -> Plan | None
         connections=tuple(connections),
         paths=paths,
         bounds=bounds(jobs, connections, paths, scenario),
+        is_elastic=load.is_elastic,
         dilation=min(dilation, clock.slowest_dilation(load)),
         slowest_dilation=clock.slowest_dilation(load),
         burst_seconds=clock.burst_seconds(load),

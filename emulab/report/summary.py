@@ -91,7 +91,10 @@ def _fabric_figures(run: Run) -> Iterator[Figure]:
 
 
 def _run_figures(run: Run) -> Iterator[Figure]:
-    yield "dilation", run.fidelity.dilation, "{:,.0f}".format
+    fidelity = run.fidelity
+    if fidelity.train_packets > 1:
+        yield "in trains of", fidelity.train_packets, "{:.0f} packets".format
+    yield "dilation", fidelity.dilation, "{:,.0f}".format
     yield "wall time", run.wall_seconds, "{:.1f} s".format
 
 

@@ -20,6 +20,8 @@ class Fidelity(Part):
     verdict: Literal["valid", "invalid"]
     dilation: float
     reasons: list[str]
+    clock: Literal["fixed", "elastic"] = "fixed"
+    train_packets: int = 1
     worst_lost_share: float = 0.0
     lost_us: dict[str, float] = {}
     resolution_us: float = 0.0
@@ -151,6 +153,7 @@ class Run(Part):
     status: Literal["complete", "interrupted", "stalled", "failed"]
     messages: list[str] = []
     wall_seconds: float
+    setup_wall_seconds: float = 0.0
     emulated_us: float = 0.0
     scenario: dict[str, Any]
     fidelity: Fidelity

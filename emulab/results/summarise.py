@@ -32,6 +32,8 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         for job in plan.jobs
         if job.trigger and seen.status == "complete" and not seen.jobs[job.name].rounds
     ]
+    if plan.scenario.train_packets > 1 and any(q.drops or q.headroom_drops for q in seen.queues):
+        notes.append("buffers overflowed, and then trains can double a time; run it without them")
     names = {each.pfc_priority: name for name, each in plan.scenario.classes.items()}
     samples = seen.samples
     return fmt.Run(
@@ -40,6 +42,7 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         status=seen.status,
         messages=seen.messages + notes,
         wall_seconds=round(seen.wall_seconds, 3),
+        setup_wall_seconds=round(seen.setup_wall_seconds, 3),
         emulated_us=us(seen.seconds),
         scenario=plan.scenario.settings(),
         fidelity=_fidelity(plan, seen),
@@ -75,12 +78,19 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
     )
 
 
+def _mean_dilation(seen: Observation) -> int:
+    busy_seconds = seen.seconds - seen.skipped_seconds
+    return max(round(seen.wall_seconds / busy_seconds), 1) if busy_seconds > 0 else seen.dilation
+
+
 def _fidelity(plan: Plan, seen: Observation) -> fmt.Fidelity:
     reasons = seen.verdict.reasons if seen.jobs else ["nothing was measured"]
     return fmt.Fidelity(
         verdict="invalid" if reasons else "valid",
-        dilation=seen.dilation,
+        dilation=_mean_dilation(seen) if plan.is_elastic else seen.dilation,
         reasons=reasons,
+        clock="elastic" if plan.is_elastic else "fixed",
+        train_packets=plan.scenario.train_packets,
         worst_lost_share=round(seen.verdict.worst_share, 5),
         lost_us={who: us(seconds) for who, seconds in seen.lost_seconds.items()},
         resolution_us=us(plan.burst_seconds),

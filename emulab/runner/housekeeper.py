@@ -59,13 +59,12 @@ class Housekeeper:
         self._timeline.at(time, tick)
 
     def _send_ticks(self, now: float) -> None:
-        """The clock does not skip while the controller has a tick in hand."""
         controller = self._lab.controller
         if self._ticks_due and self._answer_due is None:
             self._answer_due = now + min(controller.tick_periods[app] for app in self._ticks_due)
             controller.tick(now, self._ticks_due)
             self._ticks_due = []
-        self._lab.pump.forbid_skipping(self, self._answer_due is not None)
+        self._lab.pump.await_controller(self._answer_due is not None)
 
     def _keep_house(self, data_cpu: int) -> None:
         cpus.keep_off(data_cpu, 0)

@@ -30,6 +30,7 @@ from emulab.workload.graph import Job, Op
 _Answer = TypeVar("_Answer")
 _TURN_WALL_SECONDS = 0.02  # the longest that the pump runs before Python looks around
 _STILL_WALL_SECONDS = 3.0  # with packets queued and none moving, after which a run has stalled
+_STUCK_WALL_SECONDS = 10.0
 _NOTABLE_SHARE = 0.2  # of the wall time, above which a slow plug-in is named
 _LAGGARDS = {"senders": c.LAG_SENDER, "ports": c.LAG_PORT, "PFC gates": c.LAG_GATE}
 
@@ -58,11 +59,11 @@ class Loop:
         self._planned = [each.id for each in plan.connections if plan.bounds[each.job].bytes]
         self._planned_bytes = sum(bound.bytes for bound in plan.bounds.values())
         slowest = min(port.rate for port in plan.fabric.ports)
-        frame = wire.frame_seconds(plan.scenario.largest_frame, slowest)
+        frame = wire.frame_seconds(plan.scenario.largest_train, slowest)
         # A gate reopens two link delays after its queue has drained.
         longest_rest = 2 * (frame + max(port.delay for port in plan.fabric.ports))
-        self._still_wall = _STILL_WALL_SECONDS + longest_rest * attempt.dilation
-        self._moved, self._moved_wall = -1, 0.0
+        self._longest_rest = longest_rest + _STILL_WALL_SECONDS / attempt.dilation
+        self._moved, self._moved_at, self._changed_wall = (-1, -1), 0.0, 0.0
         self._began_wall = self._checked_wall = 0.0
 
     def run(self) -> Observation:
@@ -94,9 +95,11 @@ class Loop:
         """Start the clock, and keep the lab going in the calling thread."""
         plan, attempt, housekeeper = self._plan, self._attempt, self._housekeeper
         housekeeper.start(attempt.cpu)
+        gc.unfreeze()
+        gc.collect()  # the lab before this one, with its sockets and maps
         gc.freeze()  # a full collection of all the imports would stop the pump for long
         sys.setswitchinterval(2e-4)
-        cpus.take_cpu(attempt.cpu)
+        cpus.take_cpu(attempt.cpu, urgently=plan.keeps_pace)
         shortest_delay = min(port.delay for port in plan.fabric.ports)
         # A real program would see a held clock as a gap in its own.
         may_hold = not plan.has_programs
@@ -148,6 +151,7 @@ class Loop:
             dilation=self._attempt.dilation,
             seconds=now,
             wall_seconds=time.monotonic() - self._began_wall,
+            began_wall=self._began_wall,
             skipped_seconds=lab.pump.skipped_seconds,
             held_wall_seconds=self._held_wall_seconds(),
             lost_seconds=lost_by,
@@ -182,11 +186,15 @@ class Loop:
 
     def _is_still(self) -> bool:
         """Whether packets have been waiting for long, with none of them moving."""
-        shared = self._shared
-        wall = time.monotonic() - self._held_wall_seconds()
-        if shared.moved != self._moved or not shared.queued:
-            self._moved, self._moved_wall = shared.moved, wall
-        return wall - self._moved_wall > self._still_wall
+        shared, wall = self._shared, time.monotonic()
+        moved, seen = shared.moved, shared.seen
+        if moved != self._moved[0] or not shared.queued:
+            self._moved_at = seen / PS
+        if (moved, seen) != self._moved or not shared.queued or self._lab.pump.awaits_controller:
+            self._moved, self._changed_wall = (moved, seen), wall
+        # An elastic clock that waits for them does not move either.
+        is_stuck = shared.is_elastic and wall - self._changed_wall > _STUCK_WALL_SECONDS
+        return bool(is_stuck or seen / PS - self._moved_at > self._longest_rest)
 
     def _held_wall_seconds(self) -> float:
         return float(self._shared.held / PS * self._attempt.dilation)

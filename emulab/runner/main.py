@@ -1,4 +1,4 @@
-"""The first process of a lab's sandbox: runs one attempt for its parent."""
+"""The first process of a lab's sandbox: runs attempts for its parent."""
 
 import os
 import sys
@@ -14,18 +14,24 @@ from emulab.runner.observation import Attempt, Observation
 def main() -> None:
     parent = Channel(int(sys.argv[1]))
     os.set_inheritable(parent.fileno(), False)
-    attempt: Attempt = parent.recv()
-    try:
-        lab = Lab(attempt.plan, attempt.dilation, attempt.cpu)
-        observation = Loop(attempt, lab, parent).run()
-    except LabError as error:
-        observation = Observation("failed", attempt.dilation, [str(error)])
-    parent.send(observation)
+    lab, every_cpu = None, os.sched_getaffinity(0)
+    while True:  # until the parent ends the sandbox
+        attempt: Attempt = parent.recv()
+        try:
+            site = lab.dismantle() if lab else None
+            lab = Lab(attempt.plan, attempt.dilation, attempt.cpu, site)
+            observation = Loop(attempt, lab, parent).run()
+        except LabError as error:
+            observation = Observation("failed", attempt.dilation, [str(error)])
+        parent.send(observation)
+        os.sched_setaffinity(0, every_cpu)
 
 
 if __name__ == "__main__":
     try:
         main()
+    except EOFError:
+        pass
     except BaseException:
         traceback.print_exc()
         os._exit(1)

@@ -119,6 +119,8 @@ class Observation:
     messages: list[str] = field(default_factory=list)
     seconds: float = 0.0
     wall_seconds: float = 0.0
+    began_wall: float = 0.0  # on the machine's monotonic clock
+    setup_wall_seconds: float = 0.0
     skipped_seconds: float = 0.0
     held_wall_seconds: float = 0.0
     lost_seconds: dict[str, float] = field(default_factory=dict)  # by who fell behind

@@ -44,7 +44,7 @@ class Programs:
         assert isinstance(job, CommandJob)
         output = SCRATCH / f"output-{list(self._jobs).index(name)}"
         usual_priority = str(-os.getpriority(os.PRIO_PROCESS, 0))
-        self._lab.pump.forbid_skipping(name, True)
+        self._lab.pump.keep_pace(name, True)
         with inside(self._lab.network.pid_of(job.host)), output.open("wb") as file:
             process = subprocess.Popen(
                 ["nice", "-n", usual_priority, "sh", "-c", job.run],
@@ -81,7 +81,7 @@ class Programs:
     def _end(self, name: str, status: int | None) -> None:
         program = self._running.pop(name)
         _signal(program, signal.SIGKILL)  # what it left behind would meet a clock that skips
-        self._lab.pump.forbid_skipping(name, False)
+        self._lab.pump.keep_pace(name, False)
         with program.output.open("rb") as file:
             text = file.read(MOST_OUTPUT).decode(errors="replace")
             text += "\n[the rest of the output is not kept]" * bool(file.read(1))

@@ -70,7 +70,7 @@ class QueuePairs:
         sender.nic = data.src.id
         sender.queue = scenario.classes[connection.traffic_class].pfc_priority
         sender.header = data.headers()
-        sender.payload = nic.payload
+        sender.payload, sender.train = nic.payload, scenario.train_packets
         sender.ack_every = law.ack_every or nic.ack_every
         sender.retry_limit = nic.retries
         sender.timeout = round(nic.timeout * PS)

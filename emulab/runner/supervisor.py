@@ -1,4 +1,4 @@
-"""The parent's side of a run: starts each attempt in a sandbox, and slows the clock if it must."""
+"""The parent's side of a run: gives each attempt a sandbox, and slows the clock if it must."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection as Channel
 from multiprocessing.connection import Pipe
@@ -35,13 +35,78 @@ def slower(dilation: int, verdict: Verdict) -> int:
     return clock.round_up(dilation * max(_MARGIN / managed, _LEAST_SLOWDOWN))
 
 
+def _wiring(plan: Plan) -> Hashable | None:
+    """Return what two plans must share to use one sandbox, or None if this one needs its own.
+
+    Only the lab's own parts are known to leave nothing behind.
+    """
+    scenario, fabric = plan.scenario, plan.fabric
+    laws = (scenario.congestion_control(name) for name in scenario.classes)
+    if plan.uses_kernel or not scenario.controller.is_shipped:
+        return None
+    if not all(law.is_shipped for law in laws):
+        return None
+    cables = tuple((cable.network, cable.lower, cable.upper) for cable in fabric.cables)
+    return fabric.hosts, fabric.switches, cables, scenario.largest_train
+
+
+class _Sandbox:
+    def __init__(self, wiring: Hashable | None) -> None:
+        self.wiring = wiring
+        self.channel, theirs = Pipe()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115  # `end` closes it
+        self._log_read = 0
+        # In a session of its own, so that Ctrl-C reaches only this process.
+        self._process = subprocess.Popen(
+            sandbox.command("emulab.runner.main", str(theirs.fileno())),
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
+            env=sandbox.environment(),
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+        theirs.close()
+
+    def new_output(self) -> str:
+        log = self._log.fileno()
+        fresh = os.pread(log, os.fstat(log).st_size - self._log_read, self._log_read)
+        self._log_read += len(fresh)
+        return _UNSHARE_NOISE.sub("", fresh.decode(errors="replace")).strip()
+
+    def end(self) -> str:
+        """Return its last output, when all its processes are gone."""
+        pid = self._process.pid
+        try:
+            children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+            os.kill(int(children[0]), signal.SIGKILL)
+        except (OSError, IndexError):
+            self._process.kill()
+        self._process.wait()
+        with self._log, self.channel:
+            return self.new_output()
+
+
 @dataclass
 class Supervisor:
+    """As a context manager it ends the sandbox that it keeps for the next run."""
+
     cpu: int
     stop: threading.Event
     on_attempt: Callable[[Attempt, Verdict | None], None]  # with the verdict on the one before
     on_progress: Callable[[Progress], None]
     on_output: Callable[[str], None]  # what the lab's programs printed
+    _kept: _Sandbox | None = None
+
+    def __enter__(self) -> "Supervisor":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._end_sandbox()
+
+    def _end_sandbox(self) -> str:
+        kept, self._kept = self._kept, None
+        return kept.end() if kept else ""
 
     def run(self, plan: Plan) -> Observation:
         dilation, slowest = plan.dilation, plan.slowest_dilation
@@ -49,6 +114,7 @@ class Supervisor:
         while True:
             is_last = (
                 plan.scenario.clock.dilation is not None
+                or not plan.keeps_pace
                 or len(discarded) + 1 == MOST_ATTEMPTS
                 or dilation >= slowest
             )
@@ -63,27 +129,19 @@ class Supervisor:
             dilation = min(slower(dilation, verdict), slowest)
 
     def _attempt(self, attempt: Attempt) -> Observation:
-        ours, theirs = Pipe()
-        with tempfile.TemporaryFile() as log, ours:
-            # In a session of its own, so that Ctrl-C reaches only this process.
-            process = subprocess.Popen(
-                sandbox.command("emulab.runner.main", str(theirs.fileno())),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=sandbox.environment(),
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-            theirs.close()
-            try:
-                observation = self._follow(attempt, ours)
-            except (EOFError, ConnectionError):
-                observation = Observation("failed", attempt.dilation, ["the lab's process ended"])
-            finally:
-                end_sandbox(process)
-            log.seek(0)
-            output = _UNSHARE_NOISE.sub("", log.read().decode(errors="replace")).strip()
+        began, wiring = time.monotonic(), _wiring(attempt.plan)
+        if self._kept and self._kept.wiring != wiring:
+            self._end_sandbox()
+        box = self._kept = self._kept or _Sandbox(wiring)
+        try:
+            observation = self._follow(attempt, box.channel)
+        except (EOFError, ConnectionError):
+            observation = Observation("failed", attempt.dilation, ["the lab's process ended"])
+        if observation.began_wall:
+            observation.setup_wall_seconds = observation.began_wall - began
+        is_clean = observation.status == "complete" and observation.verdict.is_valid
+        is_clean &= wiring is not None and not self.stop.is_set()
+        output = box.new_output() if is_clean else self._end_sandbox()
         if observation.status == "failed" and output:
             observation.messages.append("\n".join(output.splitlines()[-_LOG_LINES:]))
         if output:
@@ -110,13 +168,3 @@ class Supervisor:
             if asked_at and (not is_running or time.monotonic() > asked_at + _GRACE_WALL_SECONDS):
                 return Observation("interrupted", attempt.dilation)
         return Observation("failed", attempt.dilation, ["the lab has stopped answering"])
-
-
-def end_sandbox(process: subprocess.Popen[bytes]) -> None:
-    """End a sandbox, and return when all its processes are gone."""
-    try:
-        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-        os.kill(int(children[0]), signal.SIGKILL)
-    except (OSError, IndexError):
-        process.kill()
-    process.wait()

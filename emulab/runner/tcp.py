@@ -109,7 +109,7 @@ class TcpTransfers:
 
     def send(self, connection: int, size: int, now: float, delivered: Callback) -> None:
         transfer = self._transfers[connection]
-        self._lab.pump.forbid_skipping(connection, True)  # the kernel's timers keep wall time
+        self._lab.pump.keep_pace(connection, True)  # the kernel's timers keep wall time
         if not transfer.posted:
             with self._sending_at(transfer, now):
                 transfer.sender.connect_ex((transfer.stream.dst.ip, transfer.stream.dst_port))
@@ -155,7 +155,7 @@ class TcpTransfers:
             while transfer.undelivered and transfer.undelivered[0][0] <= transfer.received:
                 self._timeline.at(now, transfer.undelivered.popleft()[1])
             if not transfer.undelivered:
-                self._lab.pump.forbid_skipping(transfer.id, False)
+                self._lab.pump.keep_pace(transfer.id, False)
             if size < _AT_ONCE:
                 return
 

@@ -12,6 +12,7 @@ from emulab.quantities import (
     ANY_CASE,
     AUTO,
     Section,
+    Size,
     count,
 )
 from emulab.scenario.fabric import (
@@ -23,19 +24,33 @@ from emulab.scenario.fabric import (
     Switch,
     Tcp,
     TrafficClass,
+    as_flag,
     merge_classes,
 )
 from emulab.scenario.fields import MAIN_NETWORK
 from emulab.scenario.jobs import CommandJob, Job, TrafficJob
 from emulab.scenario.laws import LawChoice
+from emulab.units import show_size
 
 FORMAT = 1
+LONGEST_TRAIN_BYTES = 2**16
 MOST_NETWORKS = 15
 MOST_SEED = 2**32 - 1
 
 
+def _train(size: int) -> int:
+    if size > LONGEST_TRAIN_BYTES:
+        raise ValueError(f"must be at most 64KiB, not {show_size(size)}")
+    return size
+
+
+def _off_is_zero(value: object) -> object:
+    return 0 if as_flag(value) is False else value
+
+
 class Clock(Automatic):
     dilation: Annotated[Annotated[int, count(1, 1_000_000)] | None, AUTO] = None
+    train: Annotated[Size, BeforeValidator(_off_is_zero), AfterValidator(_train)] = 0
 
 
 def _known_app(app: str) -> str:
@@ -50,6 +65,10 @@ def _known_app(app: str) -> str:
 class Controller(Section):
     apps: list[Annotated[str, AfterValidator(_known_app)]] = Field(default=["routing", "qos"])
     load_balancing: Annotated[Literal["ecmp", "pinned"], ANY_CASE] = "ecmp"
+
+    @property
+    def is_shipped(self) -> bool:
+        return all(app in shipped.controllers() for app in self.apps)
 
     def app_files(self) -> list[Path]:
         return [shipped.controllers().get(app, Path(app)) for app in self.apps]
@@ -107,6 +126,16 @@ class Scenario(Section):
     @property
     def largest_frame(self) -> int:
         return max(wire.largest_frame(self.nic.payload), self.tcp.mtu + wire.ETHERNET_HEADER)
+
+    @property
+    def train_packets(self) -> int:
+        """The most RoCE packets that travel as one frame."""
+        return max(wire.train_packets(self.clock.train, self.nic.payload), 1)
+
+    @property
+    def largest_train(self) -> int:
+        """The largest frame that the lab carries, which may stand for several."""
+        return max(self.largest_frame, wire.train_frame(self.train_packets, self.nic.payload))
 
     def payload(self, transport: str) -> int:
         """Return the data bytes in a full packet."""

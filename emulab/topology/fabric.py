@@ -48,6 +48,9 @@ class Port:
     flaws: Flaws
     ip: str | None  # a NIC has one
 
+    def __hash__(self) -> int:
+        return self.id
+
     @property
     def is_nic(self) -> bool:
         return self.ip is not None

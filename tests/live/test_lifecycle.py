@@ -206,10 +206,10 @@ def test_output_belongs_to_the_caller_of_sudo_and_is_never_overwritten(scenario_
 
 
 def test_an_invalid_automatic_run_is_repeated_at_a_slower_clock(scenario_file):
-    plan = plan_of(scenario_file(jobs={"one": flows((0, 4), (1, 4))}))
+    plan = plan_of(scenario_file(jobs={"one": flows((0, 4), size="3MB", transport="tcp")}))
     hasty = dataclasses.replace(plan, dilation=plan.dilation // 40)
     claim = claim_cpu()
-    with claim.lock:
-        seen = Supervisor(claim.cpu, threading.Event(), *[lambda *_: None] * 3).run(hasty)
+    with claim.lock, Supervisor(claim.cpu, threading.Event(), *[lambda *_: None] * 3) as supervisor:
+        seen = supervisor.run(hasty)
     assert (seen.status, seen.verdict.reasons) == ("complete", [])
     assert seen.discarded[0][0] == hasty.dilation < seen.dilation

@@ -20,7 +20,10 @@ void agenda_add(struct pump *pump, struct event event) {
     agenda->items = items;
     agenda->capacity = capacity;
   }
-  struct appointment added = {event, agenda->added++};
+  /* NICs that are due together go last, and by lot, or the same one would always get the last room
+   * in a buffer. */
+  uint64_t order = event.kind == EVENT_SEND ? 1ull << 63 | draw(&pump->random) : agenda->added++;
+  struct appointment added = {event, order};
   size_t at = agenda->count++;
   for (; at && earlier(&added, &agenda->items[(at - 1) / 2]); at = (at - 1) / 2)
     agenda->items[at] = agenda->items[(at - 1) / 2];

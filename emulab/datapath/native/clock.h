@@ -9,6 +9,15 @@
 INLINE int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
 
+/* 32 seeded random bits, by xorshift. */
+INLINE uint32_t draw(uint32_t *state) {
+  uint32_t x = *state;
+  x ^= x << 13;
+  x ^= x >> 17;
+  x ^= x << 5;
+  return *state = x;
+}
+
 INLINE int64_t wire_time(int64_t frame_bytes, int64_t ps_per_kib) {
   return ((frame_bytes + WIRE_OVERHEAD) * ps_per_kib) >> 10;
 }

@@ -40,7 +40,8 @@ void release_frame(struct pump *pump, struct event event, int64_t now) {
   struct ethernet *frame = (struct ethernet *)(intptr_t)event.detail;
   memset(frame->dst, 0, sizeof frame->dst); /* the loopback's own address */
   event.at = catch_up(pump->lab, event.at, now, LAG_PORT);
-  transmit(pump, event.id, LOOPBACK_IFINDEX, frame, event.value, event.at);
+  transmit(pump, event.id, pump->outlets[event.id].packet_socket, LOOPBACK_IFINDEX, frame,
+           event.value, event.at);
   free(frame);
   if (pump->tell_held)
     tell_python(pump, event);

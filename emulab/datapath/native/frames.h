@@ -17,6 +17,7 @@
 #define PSN_MASK 0xffffffu
 #define PSN_HALF 0x800000u
 #define ACK_REQUEST 0x80000000u
+#define IS_TRAIN 0x40000000u /* a reserved bit beside it */
 #define SYNDROME_ACK 0x1f /* with no credit count */
 #define SYNDROME_NAK 0x60 /* a sequence error */
 #define BECN 0x40000000u
@@ -34,6 +35,7 @@ enum opcode {
 #define RETH_BYTES 16
 #define ACK_BYTES 62
 #define CNP_BYTES 74
+#define KICK_BYTES 60
 
 struct ethernet {
   uint8_t dst[6], src[6];
@@ -65,6 +67,22 @@ struct roce {
   struct udp udp;
   struct bth bth;
   uint32_t aeth; /* in an ACK: syndrome and message count */
+} __attribute__((packed));
+
+/* Consecutive packets of one message that travel as one frame, as long as they are together on the
+ * wire. Bit n of a set is the nth packet. The BTH has the first PSN, and an opcode for the whole. */
+struct train {
+  uint64_t aboard, marked, asks_ack;
+  int64_t ps_per_kib; /* of the sender's pace, or of the slowest link so far */
+  uint16_t length, full_bytes;
+  uint16_t first_extra, last_short; /* the RETH, and what the last packet lacks of a full one */
+  uint32_t last_payload;
+} __attribute__((packed));
+
+struct train_frame {
+  struct roce roce;
+  uint8_t rest_of_reth[RETH_BYTES - 4];
+  struct train train; /* in the first payload */
 } __attribute__((packed));
 
 INLINE void set_ip_checksum(struct ipv4 *ip) {

@@ -1,52 +1,5 @@
 /* PFC: stops and restarts one queue of a port, by re-rating the TBF below its HTB class. */
-#include <errno.h>
-#include <string.h>
-#include <sys/socket.h>
-
-#include <linux/pkt_sched.h>
-#include <linux/rtnetlink.h>
-
 #include "workings.h"
-
-#define SMALLEST_FRAME 60
-#define OPEN_BYTES_PER_SECOND 4000000000u
-#define OPEN_BURST (1u << 24)
-
-static void rate_gate(struct pump *pump, uint32_t port, uint32_t queue, int open) {
-  const struct outlet *outlet = &pump->outlets[port];
-  struct {
-    struct nlmsghdr header;
-    struct tcmsg where;
-    struct rtattr kind_tag;
-    char kind[4];
-    struct rtattr options_tag, parameters_tag;
-    struct tc_tbf_qopt parameters;
-    struct rtattr burst_tag;
-    uint32_t burst;
-  } request = {
-      .header = {.nlmsg_len = sizeof request, .nlmsg_type = RTM_NEWQDISC, .nlmsg_flags = NLM_F_REQUEST},
-      .where = {.tcm_ifindex = FIRST_IFINDEX + port,
-                .tcm_handle = TC_H_MIN(HTB_LEAF + queue) << 16,
-                .tcm_parent = HTB_LEAF + queue},
-      .kind_tag = {RTA_LENGTH(sizeof request.kind), TCA_KIND},
-      .kind = "tbf",
-      .options_tag = {RTA_LENGTH(RTA_LENGTH(sizeof request.parameters) + RTA_LENGTH(4)), TCA_OPTIONS},
-      .parameters_tag = {RTA_LENGTH(sizeof request.parameters), TCA_TBF_PARMS},
-      .parameters = {.rate = {.linklayer = TC_LINKLAYER_ETHERNET, .rate = open ? OPEN_BYTES_PER_SECOND : 1},
-                     .limit = GATE_LIMIT},
-      .burst_tag = {RTA_LENGTH(4), TCA_TBF_BURST},
-      /* A TBF drops frames larger than its burst, and every change lets one burst through. */
-      .burst = open ? OPEN_BURST : outlet->largest_frame,
-  };
-  struct {
-    struct nlmsghdr header;
-    struct nlmsgerr body;
-  } refusal;
-  if (send(outlet->netlink_socket, &request, sizeof request, 0) < 0)
-    fail(pump, errno);
-  else if (recv(outlet->netlink_socket, &refusal, sizeof refusal, MSG_DONTWAIT) > 0)
-    fail(pump, -refusal.body.error);
-}
 
 /* An 802.1Qbb frame, for whoever watches the link. The gate does the pausing. */
 static void send_pfc_frame(struct pump *pump, uint32_t port, uint32_t queue, int pause, int64_t at) {
@@ -60,16 +13,7 @@ static void send_pfc_frame(struct pump *pump, uint32_t port, uint32_t queue, int
       .enabled = NET16(1 << queue),
   };
   frame.quanta[queue] = pause ? 0xffff : 0;
-  transmit(pump, port, FIRST_IFINDEX + port, &frame, sizeof frame, at);
-}
-
-/* A re-rated qdisc sleeps on until something is sent through it. */
-static void kick(struct pump *pump, uint32_t port, int64_t at) {
-  struct {
-    struct ethernet eth;
-    uint8_t padding[SMALLEST_FRAME - sizeof(struct ethernet)];
-  } frame = {.eth.type = NET16(ETHERTYPE_KICK)};
-  transmit(pump, port, FIRST_IFINDEX + port, &frame, sizeof frame, at);
+  transmit(pump, port, pump->outlets[port].pause_socket, FIRST_IFINDEX + port, &frame, sizeof frame, at);
 }
 
 void gate_schedule(struct pump *pump, struct event event, int64_t now) {
@@ -101,9 +45,9 @@ void gate_move(struct pump *pump, struct event event, int64_t now) {
     queue->free_at = max64(queue->free_at, at);
     pump->workings->ports[event.id].opened_at[event.value] = at;
   }
-  rate_gate(pump, event.id, event.value, !close);
-  if (!close && queue->bytes)
-    kick(pump, event.id, at);
+  tc_fill_gate(pump, event.id, event.value, close ? pump->lab->largest_frame : UNLIMITED);
+  if (!close && queue->bytes && !port->is_dry)
+    tc_kick(pump, event.id, at);
   if (!close && port->is_nic)
     nic_wake(pump, event.id, at);
 }

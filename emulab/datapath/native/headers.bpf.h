@@ -24,8 +24,9 @@ INLINE int is_roce(struct __sk_buff *skb) {
 
 /* A packet socket leaves the headers of a frame larger than a page outside the linear part. */
 INLINE void pull_headers(struct __sk_buff *skb) {
-  if (!roce_of(skb))
-    bpf_skb_pull_data(skb, min64(skb->len, sizeof(struct roce)));
+  int64_t wanted = min64(skb->len, sizeof(struct train_frame));
+  if ((void *)(long)skb->data + sizeof(struct train_frame) > (void *)(long)skb->data_end)
+    bpf_skb_pull_data(skb, wanted);
 }
 
 INLINE int is_link_control(struct __sk_buff *skb) {

@@ -22,6 +22,8 @@
 #define UNITY 65536          /* 1.0 in the fixed-point fields */
 #define HTB_ROOT 0x10000     /* handle 1:, which as a priority bypasses shaping */
 #define HTB_LEAF 0x10010     /* queue q is class 1:1q, and its gate has handle 1q: */
+#define METER 0x20000        /* handle 2:, above HTB where the clock may be elastic */
+#define LONGEST_TRAIN 64     /* packets */
 #define GATE_LIMIT 0x40000000 /* the kernel must never drop: the accounts would not know */
 
 /* One priority of one port: its egress queue, and its ingress account. */
@@ -53,6 +55,8 @@ struct port {
   uint32_t leader;      /* the queue that spent HTB's burst */
   uint32_t tapped;      /* whether what it sends is captured */
   int64_t ps_per_kib, delay;
+  int64_t allowance, is_dry; /* the bytes left in its meter, and whether it has asked for more */
+  int64_t in_classes, direct_bytes; /* frames that HTB has to order, and bytes that pass them by */
   int64_t latency; /* the delay, and all else that a frame waits without a queue */
   int64_t jitter, jittered_until;
   int64_t loss; /* out of 2^32 */
@@ -92,6 +96,7 @@ struct report {
 struct responder {
   uint32_t expected_psn, messages, nak_sent, last_ip_id;
   int64_t cnp_gap, next_cnp_at;
+  int64_t train_at; /* when the latest train came */
   int64_t bytes, marked_bytes;     /* payload, without duplicates */
   int64_t data_until, reply_until; /* the latest arrivals, which jitter must not overtake */
   uint32_t selective, highest_psn;
@@ -99,7 +104,8 @@ struct responder {
 };
 
 struct lab {
-  /* now = (wall - origin) / dilation + offset */
+  /* now = (wall - origin) / dilation + offset, or with the elastic clock what the pump says */
+  int64_t is_elastic;
   int64_t origin_wall_ns, dilation, offset;
   int64_t seen;  /* the latest reading */
   int64_t stall; /* a longer gap between readings means that the CPU was away */
@@ -116,6 +122,9 @@ struct lab {
   int64_t sent, delivered, reordered, lost_events;
   int64_t slow_sent, slow_returned, slow_sent_wall_ns;
   int64_t late_pause_bytes;
+  int64_t overflowed_at; /* the latest pause or drop for want of buffer */
+  int64_t largest_frame; /* in tc, where a train is one */
+  int64_t train_extra;   /* by how much that exceeds the largest packet */
 
   uint32_t control_tos, next_report;
   uint32_t track_roce; /* whether RoCE frames have journeys. Others always do. */
@@ -149,6 +158,7 @@ enum event_kind {
   EVENT_DELIVERED, /* all before the PSN in `value` has started on its last link */
   EVENT_HELD,      /* id: a NIC; value: the size of the frame that follows, for its host */
   EVENT_CAPTURED,  /* id: the port that sent it; likewise */
+  EVENT_DRY,       /* id: a port whose meter may not hold another frame */
   /* From the pump. */
   EVENT_SEND,
   EVENT_TIMEOUT,

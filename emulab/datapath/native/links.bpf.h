@@ -4,7 +4,7 @@
  * applied where it ends.
  */
 #pragma once
-#include "headers.bpf.h"
+#include "trains.bpf.h"
 
 INLINE void begin_journey(struct __sk_buff *skb, const struct port *nic, int64_t at) {
   struct flow_key key = {0};
@@ -13,9 +13,13 @@ INLINE void begin_journey(struct __sk_buff *skb, const struct port *nic, int64_t
   bpf_map_update_elem(&journeys, &key, &journey, BPF_ANY);
 }
 
-INLINE int is_lost(struct port *from, int64_t bytes) {
+/* Whether the link loses the next packet. Global, so that it is verified only once. */
+__attribute__((noinline)) int is_lost(uint32_t from_id, uint32_t bytes) {
+  struct port *from = element(&ports, from_id);
+  if (!from)
+    return 0;
   int64_t number = bytes > CNP_BYTES ? ++from->sent_data : bytes < CNP_BYTES ? -++from->sent_acks : 0;
-  int lost = from->loss && draw(from) < from->loss;
+  int lost = from->loss && draw(&from->random) < from->loss;
 #pragma unroll
   for (int i = 0; i < CHOSEN_LOSSES; i++)
     lost |= number && from->chosen_losses[i] == number;
@@ -23,12 +27,35 @@ INLINE int is_lost(struct port *from, int64_t bytes) {
   return lost;
 }
 
+__attribute__((noinline)) int lose_from_train(struct __sk_buff *skb, uint32_t from_id, uint32_t n) {
+  struct train_frame *frame = train_of(skb);
+  if (frame && frame->train.aboard >> (n & 63) & 1 && is_lost(from_id, frame->train.full_bytes))
+    frame->train.aboard &= ~(1ull << (n & 63));
+  return 0;
+}
+
+/* Take the lost packets out of the cargo. */
+INLINE void cross(struct __sk_buff *skb, struct port *from, uint32_t from_id, struct cargo *cargo) {
+  struct train_frame *frame = train_of(skb);
+  if (frame)
+    frame->train.ps_per_kib = max64(frame->train.ps_per_kib, from->ps_per_kib);
+  if (!from->loss && !from->chosen_losses[0])
+    return;
+  if (!frame) {
+    cargo->packets = !is_lost(from_id, skb->len);
+    return;
+  }
+  for (uint32_t n = 0; n < LONGEST_TRAIN; n++)
+    lose_from_train(skb, from_id, n);
+  *cargo = cargo_of(skb);
+}
+
 INLINE void travel(struct journey *journey, struct port *from, uint32_t from_id, uint32_t index,
                    int64_t bytes, int64_t at) {
   journey->latency += from->latency + wire_time(bytes, from->ps_per_kib);
   if (from->jitter) {
     /* A frame that draws less than the one before it waits behind that one. */
-    int64_t drawn = (uint64_t)from->jitter * (draw(from) >> 16) / UNITY;
+    int64_t drawn = (uint64_t)from->jitter * (draw(&from->random) >> 16) / UNITY;
     from->jittered_until = max64(from->jittered_until, at + drawn);
     journey->jitter += from->jittered_until - at;
   }

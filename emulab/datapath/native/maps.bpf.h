@@ -66,6 +66,8 @@ INLINE struct queue *queue_of(struct port *port, uint32_t index) {
 }
 
 INLINE int64_t clock_now(struct lab *lab) {
+  if (lab->is_elastic)
+    return lab->seen;
   int64_t dilated = clock_dilated(lab, bpf_ktime_get_ns());
   int64_t reading = dilated + lab->offset;
   int64_t now = clock_after_stall(lab, lab->seen, reading);
@@ -104,13 +106,4 @@ INLINE void emit_frame(struct __sk_buff *skb, struct lab *lab, int64_t at, enum 
   struct event event = {at, 0, kind, id, skb->len, 0};
   if (!emit_copy(skb, event, SMALL_COPY) && !emit_copy(skb, event, LARGE_COPY))
     ADD(lab->lost_events, 1);
-}
-
-/* 32 seeded random bits, by xorshift. */
-INLINE uint32_t draw(struct port *port) {
-  uint32_t x = port->random;
-  x ^= x << 13;
-  x ^= x >> 17;
-  x ^= x << 5;
-  return port->random = x;
 }

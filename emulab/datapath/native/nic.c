@@ -47,11 +47,11 @@ static int outranks(const struct port *port, const struct port_workings *own, ui
 }
 
 static int is_full(const struct pump *pump, uint32_t nic, uint32_t queue) {
-  return pump->ports[nic].queue[queue].bytes >= FRAMES_IN_TC * pump->outlets[nic].largest_frame;
+  return pump->ports[nic].queue[queue].bytes >= FRAMES_IN_TC * pump->lab->largest_frame;
 }
 
 static int64_t frame_time(const struct pump *pump, uint32_t nic) {
-  return wire_time(pump->outlets[nic].largest_frame, pump->ports[nic].ps_per_kib);
+  return wire_time(pump->lab->largest_frame, pump->ports[nic].ps_per_kib);
 }
 
 /* Return the list link of the queue pair that sends next, and set `due`. Unlist idle ones. */

@@ -12,10 +12,9 @@
 
 #include "workings.h"
 
-/* A packet that Open vSwitch has not returned after this long was dropped by its rules. */
-#define SLOW_PATH_WALL_NS 100000000
+#define ELASTIC_NAP_WALL_NS 30000
 
-static int64_t wall_ns(void) {
+int64_t wall_ns(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   return time.tv_sec * 1000000000ll + time.tv_nsec;
@@ -23,6 +22,8 @@ static int64_t wall_ns(void) {
 
 /* As in the switch, but the switch may interrupt this one. Its reading is then the newer. */
 static int64_t clock_now(struct lab *lab) {
+  if (lab->is_elastic)
+    return lab->seen;
   int64_t seen = __atomic_load_n(&lab->seen, __ATOMIC_ACQUIRE);
   int64_t dilated = clock_dilated(lab, wall_ns());
   int64_t reading = dilated + __atomic_load_n(&lab->offset, __ATOMIC_ACQUIRE);
@@ -44,12 +45,13 @@ void tell_python(struct pump *pump, struct event event) {
 }
 
 /* What leaves the port meanwhile, be it this frame or the kernel's answer to it, leaves at `at`. */
-void transmit(struct pump *pump, uint32_t port, int ifindex, const void *frame, size_t size,
-              int64_t at) {
+void transmit(struct pump *pump, uint32_t port, int socket, int ifindex, const void *frame,
+              size_t size, int64_t at) {
   struct sockaddr_ll to = {.sll_family = AF_PACKET,
                            .sll_protocol = ((const struct ethernet *)frame)->type,
                            .sll_ifindex = ifindex};
-  int socket = pump->outlets[port].packet_socket;
+  if (socket == pump->outlets[port].packet_socket)
+    pump->workings->stirred = &pump->ports[port];
   pump->ports[port].posted_at = max64(at, 1);
   if (sendto(socket, frame, size, MSG_DONTWAIT, (struct sockaddr *)&to, sizeof to) < 0)
     fail(pump, errno);
@@ -64,6 +66,8 @@ static void take_event(struct pump *pump, const struct event *record, int64_t no
     hold_frame(pump, record);
   } else if (event.kind == EVENT_PAUSE || event.kind == EVENT_RESUME) {
     gate_schedule(pump, event, now);
+  } else if (event.kind == EVENT_DRY) {
+    meter_schedule(pump, event);
   } else if (event.kind == EVENT_DELIVERED) {
     tell_python(pump, event);
   } else {
@@ -91,6 +95,9 @@ static void keep_appointment(struct pump *pump, struct event event, int64_t now)
   case EVENT_SEND:
     nic_serve(pump, event, now);
     break;
+  case EVENT_DRY:
+    meter_grant(pump, event, now);
+    break;
   case EVENT_PAUSE:
   case EVENT_RESUME:
     gate_move(pump, event, now);
@@ -112,48 +119,76 @@ static void keep_appointment(struct pump *pump, struct event event, int64_t now)
   }
 }
 
-int pump_is_empty(const struct pump *pump) {
-  const struct lab *lab = pump->lab;
-  if (__atomic_load_n(&lab->queued, __ATOMIC_ACQUIRE))
-    return 0;
-  if (lab->slow_returned < lab->slow_sent && wall_ns() - lab->slow_sent_wall_ns < SLOW_PATH_WALL_NS)
-    return 0;
-  /* The last packet may have raised an event since the ring was read. */
+static int ring_is_read(const struct pump *pump) {
   return *pump->ring_consumer == __atomic_load_n(pump->ring_producer, __ATOMIC_ACQUIRE);
 }
 
-static void skip(struct pump *pump, int64_t now, int64_t until) {
-  ADD(pump->lab->offset, until - now);
-  __atomic_store_n(&pump->lab->seen, until, __ATOMIC_RELEASE);
-  pump->skipped += until - now;
+int pump_is_empty(struct pump *pump) {
+  /* In this order, since the last packet may have raised an event since the ring was read. */
+  return !slow_path_is_busy(pump) && !__atomic_load_n(&pump->lab->queued, __ATOMIC_ACQUIRE) &&
+         ring_is_read(pump);
+}
+
+static void nap(int64_t wall_ns) { nanosleep(&(struct timespec){.tv_nsec = wall_ns}, NULL); }
+
+/* Get from `now` towards `next` at the wall clock's pace. */
+static void pass_time(struct pump *pump, int64_t now, int64_t next) {
+  const struct agenda *agenda = &pump->workings->agenda;
+  /* Shorter gaps are waited out, because HTB regains its burst only in wall time. */
+  if (next - now > pump->lab->burst && pump->may_skip && pump_is_empty(pump)) {
+    ADD(pump->lab->offset, next - now);
+    __atomic_store_n(&pump->lab->seen, next, __ATOMIC_RELEASE);
+    pump->skipped += next - now;
+    return;
+  }
+  /* A real program reads the wall clock, so its frames cannot wait for the next beat. */
+  int64_t beat = pump->beat_wall_ns;
+  if (agenda->count && agenda->items[0].event.kind == EVENT_HELD)
+    beat = min64(beat, min64(next - now, 1000 * beat) * pump->lab->dilation / 1000);
+  nap(beat);
+}
+
+/* Move the elastic clock to `next`, unless something must be waited for. Return whether it was. */
+static int stretch_to(struct pump *pump, int64_t next) {
+  struct lab *lab = pump->lab;
+  if (pump->must_wait || packets_are_moving(pump, next)) {
+    nap(ELASTIC_NAP_WALL_NS);
+    return 0;
+  }
+  if (!ring_is_read(pump))
+    return 0;
+  if (next - lab->seen > lab->burst && !lab->queued)
+    pump->skipped += next - lab->seen;
+  lab->seen = max64(lab->seen, next);
+  return 1;
 }
 
 int pump_run(struct pump *pump, int64_t until, int64_t budget_wall_ns) {
   struct agenda *agenda = &pump->workings->agenda;
+  struct lab *lab = pump->lab;
   int64_t return_wall_ns = wall_ns() + budget_wall_ns;
   pump->outbox_count = 0;
   do {
-    int64_t now = clock_now(pump->lab);
+    int64_t now = clock_now(lab);
     read_ring(pump, now);
     if (pump->error)
       return PUMP_FAILED;
     if (pump->outbox_count)
       return PUMP_EVENTS;
     int64_t next = min64(agenda_next(agenda), until);
+    if (lab->is_elastic) {
+      if (!stretch_to(pump, next))
+        continue;
+      now = lab->seen;
+    }
     if (next <= now && next == until)
       return PUMP_DUE;
-    if (next <= now) {
+    if (next <= now)
       keep_appointment(pump, agenda_take(agenda), now);
-    } else if (next - now > pump->lab->burst && pump->may_skip && pump_is_empty(pump)) {
-      /* Shorter gaps are waited out, because HTB regains its burst only in wall time. */
-      skip(pump, now, next);
-    } else {
-      /* A real program reads the wall clock, so its frames cannot wait for the next beat. */
-      int64_t nap = pump->beat_wall_ns;
-      if (agenda->count && agenda->items[0].event.kind == EVENT_HELD)
-        nap = min64(nap, min64(next - now, 1000 * nap) * pump->lab->dilation / 1000);
-      nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
-    }
+    else if (pump->may_stretch)
+      clock_set_free(pump);
+    else
+      pass_time(pump, now, next);
   } while (pump->outbox_count || wall_ns() < return_wall_ns);
   return PUMP_PAUSED;
 }
@@ -172,8 +207,10 @@ int pump_start(struct pump *pump) {
     workings->ports[port].wake_at = NEVER;
   }
   prctl(PR_SET_TIMERSLACK, 1000);
-  pump->lab->origin_wall_ns = wall_ns();
   pump->lab->offset = pump->lab->seen = pump->lab->held = 0;
+  if (pump->may_stretch)
+    clock_set_free(pump);
+  pump->lab->origin_wall_ns = wall_ns();
   return 0;
 }
 

@@ -10,6 +10,7 @@
 struct sender {
   /* Set by Python. After changing ps_per_kib or window, call pump_repace. */
   uint32_t nic, queue, payload, ack_every, retry_limit;
+  uint32_t train; /* the most packets that travel as one frame */
   uint32_t selective, tell_acks, tell_losses;
   uint8_t header[HEADER_BYTES];
   int64_t timeout, round_trip, ps_per_kib;
@@ -22,10 +23,10 @@ struct sender {
 
 /* How the pump reaches one port. */
 struct outlet {
-  int32_t packet_socket, netlink_socket; /* both in the port's namespace */
-  int32_t capture_file;                  /* takes an event and its frame for each packet */
-  uint32_t capture_room;                 /* in packets */
-  uint32_t largest_frame;
+  int32_t packet_socket, pause_socket, netlink_socket; /* in the port's namespace */
+  int32_t capture_file; /* takes an event and its frame for each packet */
+  uint32_t capture_room; /* in packets */
+  uint32_t wall_bytes_per_second, burst; /* of HTB, while the clock keeps pace with the wall's */
   uint32_t weight[QUEUES]; /* of a NIC's classes */
 };
 
@@ -43,8 +44,11 @@ struct pump {
   uint8_t *ring_data;
   uint64_t ring_bytes;
 
+  uint32_t random; /* state of the draws that order simultaneous senders */
   int64_t beat_wall_ns;
-  int32_t may_skip; /* whether the clock may jump while the fabric is empty */
+  int32_t may_stretch; /* whether the clock may be elastic */
+  int32_t may_skip;    /* whether the wall's pace may be left while the fabric is empty */
+  int32_t must_wait;   /* whether an elastic clock stands still */
   int32_t tell_held; /* whether Python hears when a frame is handed to a host's kernel */
   int32_t error;    /* errno of the first failure */
   int64_t skipped, uncaptured;
@@ -56,7 +60,8 @@ struct pump {
 
 int pump_start(struct pump *pump);
 void pump_free(struct pump *pump);
-int pump_is_empty(const struct pump *pump);
+int pump_is_empty(struct pump *pump);
+void pump_keep_pace(struct pump *pump);
 void pump_post(struct pump *pump, uint32_t sender, int64_t bytes, int64_t at);
 void pump_repace(struct pump *pump, uint32_t sender, int64_t at);
 

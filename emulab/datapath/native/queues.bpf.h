@@ -6,10 +6,11 @@
  * and the amount by which tc falls behind it is time lost.
  */
 #pragma once
-#include "headers.bpf.h"
+#include "trains.bpf.h"
 
 /* tc_index survives a veth. It carries the queue, and the ingress port within its switch. */
 #define QUEUE_BITS 3
+#define IS_DIRECT 0x8000
 
 INLINE int64_t bytes_in(const struct port *port, int64_t time) {
   uint64_t bytes = (uint64_t)(max64(time, -time) << 10) / (uint64_t)port->ps_per_kib;
@@ -27,21 +28,36 @@ INLINE int64_t depth_on_arrival(struct lab *lab, struct port *port, uint32_t ind
 }
 
 INLINE void enqueue(struct __sk_buff *skb, struct lab *lab, struct port *port, uint32_t index,
-                    uint32_t ingress, int64_t at) {
+                    uint32_t ingress, const struct cargo *cargo, int64_t at) {
   struct queue *queue = queue_of(port, index);
   if (!queue->bytes)
     queue->free_at = max64(queue->free_at, at);
   queue->arrived_at = at;
-  ADD(queue->bytes, skb->len);
-  ADD(lab->queued, 1);
-  skb->priority = HTB_LEAF + index;
-  skb->tc_index = ingress << QUEUE_BITS | index;
+  ADD(queue->bytes, cargo->bytes);
+  ADD(lab->queued, cargo->packets);
+  /* A frame that is sure to leave at once has no class to wait in. That saves a tenth of a run. */
+  int is_direct = lab->is_elastic && !port->in_classes && !queue->closed &&
+                  (port->is_nic || port->direct_bytes + skb->len <= port->allowance);
+  if (is_direct)
+    ADD(port->direct_bytes, skb->len);
+  else
+    ADD(port->in_classes, 1);
+  skb->priority = is_direct ? HTB_ROOT : HTB_LEAF + index;
+  skb->tc_index = is_direct * IS_DIRECT | ingress << QUEUE_BITS | index;
+}
+
+INLINE void leave_tc(struct __sk_buff *skb, struct port *port) {
+  if (skb->tc_index & IS_DIRECT)
+    ADD(port->direct_bytes, -(int64_t)skb->len);
+  else
+    ADD(port->in_classes, -1);
 }
 
 /* Return when the frame that tc has just released starts on the wire. */
-INLINE int64_t dequeue(struct lab *lab, struct port *port, uint32_t index, int64_t bytes,
-                       int64_t now) {
+INLINE int64_t dequeue(struct lab *lab, struct port *port, uint32_t index,
+                       const struct cargo *cargo, int64_t now) {
   struct queue *queue = queue_of(port, index), *leader = queue_of(port, port->leader);
+  int64_t bytes = cargo->bytes;
   ADD(queue->bytes, -bytes);
   int64_t ready = queue->bytes ? queue->free_at : max64(queue->free_at, queue->arrived_at);
   /* Only the queue that had the burst pays for it. The others go when tc lets them. */
@@ -56,20 +72,31 @@ INLINE int64_t dequeue(struct lab *lab, struct port *port, uint32_t index, int64
     start = max64(ready, port->free_at);
   start = catch_up(lab, start, now, LAG_PORT);
 
-  int64_t duration = wire_time(bytes, port->ps_per_kib);
+  int64_t duration = cargo_time(cargo, port->ps_per_kib);
   queue->free_at = start + duration;
   if (!queue->strict)
-    port->weighted_frame = duration;
+    port->weighted_frame = wire_time(cargo->first_bytes, port->ps_per_kib);
   /* An ACK may be stamped well ahead of the data around it, and must not leave a hole. */
   if (!is_reply)
     port->free_at = max64(port->free_at, port->leader == index ? start : min64(start, now));
   port->free_at += duration;
-  port->sent_wire_bytes += bytes + WIRE_OVERHEAD;
-  queue->sent_packets++;
+  port->sent_wire_bytes += bytes + cargo->packets * WIRE_OVERHEAD;
+  queue->sent_packets += cargo->packets;
   queue->sent_bytes += bytes;
-  ADD(lab->queued, -1);
+  ADD(lab->queued, -cargo->packets);
   lab->moved++;
   return start;
+}
+
+/* Follow what the port's meter has left, and ask the pump for more before a frame may not fit. */
+INLINE void spend(struct lab *lab, struct port *port, uint32_t id, int64_t bytes) {
+  if (!lab->is_elastic || port->is_nic)
+    return;
+  port->allowance -= bytes;
+  if (port->allowance < lab->largest_frame && !port->is_dry) {
+    port->is_dry = 1;
+    emit(lab, lab->seen, EVENT_DRY, id, 0, 0);
+  }
 }
 
 INLINE int64_t share_of_free(const struct buffer *buffer, int64_t alpha) {
@@ -93,35 +120,33 @@ INLINE int gate_was_late(struct port *in, uint32_t index, int64_t at) {
   return paused->lossless && came_from_it && at > queue_of(in, index)->paused_at + 2 * in->delay;
 }
 
-/* Charge a frame of a lossless class to its ingress port. Return whether it has room. */
-INLINE int admit_lossless(struct lab *lab, struct buffer *buffer, struct port *in, uint32_t index,
-                          int64_t bytes, int64_t at) {
+/* Charge a frame of a lossless class to its ingress port, and drop what has no room. */
+INLINE void admit_lossless(struct __sk_buff *skb, struct lab *lab, struct buffer *buffer,
+                           struct port *in, uint32_t index, struct cargo *cargo, int64_t at) {
   struct queue *account = queue_of(in, index);
-  if (shared_part(account->held + bytes) <= share_of_free(buffer, in->pfc_alpha)) {
-    hold(buffer, account, bytes);
-    return 1;
+  if (shared_part(account->held + cargo->bytes) <= share_of_free(buffer, in->pfc_alpha)) {
+    hold(buffer, account, cargo->bytes);
+    return;
   }
   if (!account->pausing) {
     account->pausing = 1;
-    account->paused_at = at;
+    account->paused_at = lab->overflowed_at = at;
     account->pauses++;
     emit(lab, at, EVENT_PAUSE, in->peer, index, 0);
   }
-  if (account->in_headroom + bytes > in->headroom) {
-    if (!gate_was_late(in, index, at)) {
-      account->headroom_drops++;
-      return 0;
-    }
-    int64_t excess = account->in_headroom + bytes - in->headroom;
-    lab->late_pause_bytes = max64(lab->late_pause_bytes, excess);
-  }
-  ADD(account->in_headroom, bytes);
-  return 1;
+  /* Part of the train that asked for the pause had room, and part of the last would have waited. */
+  int64_t room = in->headroom + 2 * lab->train_extra - account->in_headroom;
+  if (cargo->bytes > room && gate_was_late(in, index, at))
+    lab->late_pause_bytes = max64(lab->late_pause_bytes, cargo->bytes - room);
+  else
+    account->headroom_drops += shed(skb, in->peer, cargo, room);
+  if (cargo->packets)
+    ADD(account->in_headroom, cargo->bytes);
 }
 
 /* Queue a frame on port `out_id` of the switch that it entered by `in_id`, or drop it. */
 INLINE int forward(struct __sk_buff *skb, struct lab *lab, uint32_t in_id, uint32_t out_id,
-                   uint32_t index, int64_t at) {
+                   uint32_t index, struct cargo *cargo, int64_t at) {
   struct port *in = element(&ports, in_id), *out = element(&ports, out_id);
   if (!in || !out)
     return TC_ACT_SHOT;
@@ -131,20 +156,23 @@ INLINE int forward(struct __sk_buff *skb, struct lab *lab, uint32_t in_id, uint3
   if (!queue_of(out, index)->configured)
     index = 0;
   struct queue *queue = queue_of(out, index);
-  int64_t bytes = skb->len, ahead = depth_on_arrival(lab, out, index, at);
-  if (queue_of(in, index)->lossless) {
-    if (!admit_lossless(lab, buffer, in, index, bytes, at))
-      return TC_ACT_SHOT;
-  } else if (ahead && ahead + bytes > min64(share_of_free(buffer, buffer->lossy_alpha),
-                                            buffer->lossy_limit)) {
-    queue->drops++;
-    return TC_ACT_SHOT;
-  } else {
-    hold(buffer, queue_of(in, index), bytes);
+  int64_t ahead = depth_on_arrival(lab, out, index, at);
+  int64_t limit = min64(share_of_free(buffer, buffer->lossy_alpha), buffer->lossy_limit);
+  int lossless = queue_of(in, index)->lossless;
+  if (lossless) {
+    admit_lossless(skb, lab, buffer, in, index, cargo, at);
+  } else if (ahead && ahead + cargo->bytes > limit) {
+    lab->overflowed_at = at;
+    queue->drops += shed(skb, out_id, cargo, limit - ahead);
   }
-  queue->peak = max64(queue->peak, ahead + bytes);
-  queue->recent_peak = max64(queue->recent_peak, ahead + bytes);
-  enqueue(skb, lab, out, index, in_id - in->first, at);
+  if (!cargo->packets)
+    return TC_ACT_SHOT;
+  if (!lossless)
+    hold(buffer, queue_of(in, index), cargo->bytes);
+  /* The port sends while a train comes in, so only its first packet is sure to add to the depth. */
+  queue->peak = max64(queue->peak, ahead + cargo->first_bytes);
+  queue->recent_peak = max64(queue->recent_peak, ahead + cargo->first_bytes);
+  enqueue(skb, lab, out, index, in_id - in->first, cargo, at);
   if (is_roce(skb))
     return bpf_redirect(FIRST_IFINDEX + out_id, 0);
   /* Clone, or TCP keeps counting this packet as its own and never fills the switch. */
@@ -154,13 +182,13 @@ INLINE int forward(struct __sk_buff *skb, struct lab *lab, uint32_t in_id, uint3
 
 /* Give back the buffer of a frame that has left by port `out`. */
 INLINE void release(struct __sk_buff *skb, struct lab *lab, struct port *out, uint32_t index,
-                    int64_t at) {
-  struct port *in = element(&ports, out->first + (skb->tc_index >> QUEUE_BITS));
+                    int64_t bytes, int64_t at) {
+  struct port *in = element(&ports, out->first + ((skb->tc_index & ~IS_DIRECT) >> QUEUE_BITS));
   struct buffer *buffer = element(&buffers, out->node);
   if (!in || !buffer)
     return;
   struct queue *account = queue_of(in, index);
-  int64_t bytes = skb->len, from_headroom = min64(bytes, account->in_headroom);
+  int64_t from_headroom = min64(bytes, account->in_headroom);
   ADD(account->in_headroom, -from_headroom);
   hold(buffer, account, from_headroom - bytes);
   if (!account->pausing || account->in_headroom)
@@ -172,16 +200,42 @@ INLINE void release(struct __sk_buff *skb, struct lab *lab, struct port *out, ui
   }
 }
 
-INLINE void mark(struct port *port, uint32_t index, struct ipv4 *ip) {
+/* Whether a packet that leaves this queue is to be marked. Global, like `is_lost`. */
+__attribute__((noinline)) int draws_mark(uint32_t port_id, uint32_t index) {
+  struct port *port = element(&ports, port_id);
+  if (!port)
+    return 0;
   struct queue *queue = queue_of(port, index);
   int64_t depth = queue->bytes + queue->skew;
-  uint8_t ecn = ip->tos & ECN_MASK;
-  if (!queue->ecn || depth <= queue->kmin || !ecn || ecn == ECN_MASK)
-    return;
   if (depth <= queue->kmax &&
-      (draw(port) >> 16) * (queue->kmax - queue->kmin) >= queue->pmax * (depth - queue->kmin))
-    return;
-  ip->tos |= ECN_MASK;
-  set_ip_checksum(ip);
+      (draw(&port->random) >> 16) * (queue->kmax - queue->kmin) >= queue->pmax * (depth - queue->kmin))
+    return 0;
   queue->marks++;
+  return 1;
+}
+
+__attribute__((noinline)) int mark_in_train(struct __sk_buff *skb, uint32_t port_id, uint32_t index,
+                                            uint32_t n) {
+  struct train_frame *frame = train_of(skb);
+  uint64_t bit = 1ull << (n & 63);
+  if (frame && frame->train.aboard & ~frame->train.marked & bit && draws_mark(port_id, index))
+    frame->train.marked |= bit;
+  return 0;
+}
+
+INLINE void mark(struct __sk_buff *skb, struct port *port, uint32_t port_id, uint32_t index) {
+  struct queue *queue = queue_of(port, index);
+  struct roce *frame = ipv4_of(skb);
+  if (!frame || !queue->ecn || queue->bytes + queue->skew <= queue->kmin)
+    return;
+  uint8_t ecn = frame->ip.tos & ECN_MASK;
+  if (!ecn || ecn == ECN_MASK)
+    return;
+  if (train_of(skb)) {
+    for (uint32_t n = 0; n < LONGEST_TRAIN; n++)
+      mark_in_train(skb, port_id, index, n);
+  } else if (draws_mark(port_id, index)) {
+    frame->ip.tos |= ECN_MASK;
+    set_ip_checksum(&frame->ip);
+  }
 }

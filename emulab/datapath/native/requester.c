@@ -72,48 +72,73 @@ int requester_has_work(const struct pump *pump, uint32_t id) {
   return open_gap(sender, requester) || (sender->next < sender->posted && has_room);
 }
 
+/* Return the packets from `psn` on, of `count`, that ask for an ACK. */
+static uint64_t ack_requests(const struct sender *sender, int64_t psn, int64_t count) {
+  uint64_t set = 0;
+  for (int64_t n = sender->ack_every - 1 - psn % sender->ack_every; n < count; n += sender->ack_every)
+    set |= 1ull << n;
+  return set;
+}
+
 /* Send the next frame, and return its size. Payload and ICRC are zeros. */
 int64_t requester_send(struct pump *pump, uint32_t id, int64_t at) {
   struct sender *sender = &pump->senders[id];
   struct requester *requester = &pump->workings->requesters[id];
   struct gap *gap = open_gap(sender, requester);
-  int64_t psn = gap ? gap->next++ : sender->next++;
+  int64_t *next = gap ? &gap->next : &sender->next, psn = *next;
   size_t place = gap ? requester->oldest : requester->current;
   while (psn >= end_of(&requester->messages[place]))
     place++;
   if (!gap)
     requester->current = place;
   const struct message *message = &requester->messages[place];
-  int64_t offset = (psn - message->first) * sender->payload;
-  int first = !offset, last = psn + 1 == end_of(message);
+  int64_t bound = gap ? gap->end : max64(sender->acked + sender->window, psn + 1);
+  int64_t end = *next = min64(min64(end_of(message), bound), psn + sender->train), count = end - psn;
+  int first = psn == message->first, last = end == end_of(message);
   int fills_window = sender->next - sender->acked >= sender->window;
-  int wants_ack = last || gap || fills_window || sender->next % sender->ack_every == 0;
-  uint32_t payload = min64(message->bytes - offset, sender->payload), padding = -payload & 3;
-  uint32_t bytes = DATA_OVERHEAD + (first ? RETH_BYTES : 0) + payload + padding;
+  uint64_t asks_ack = ack_requests(sender, psn, count);
+  asks_ack |= (uint64_t)(last || gap || fills_window) << (count - 1);
+  /* Of the frame's last packet. */
+  uint32_t payload = min64(message->bytes - (end - 1 - message->first) * sender->payload, sender->payload);
+  uint32_t padding = -payload & 3, full = DATA_OVERHEAD + sender->payload;
+  uint32_t bytes = (count - 1) * (full + WIRE_OVERHEAD) + DATA_OVERHEAD + first * RETH_BYTES + payload + padding;
 
-  struct roce *frame = (struct roce *)pump->workings->frame;
+  struct train_frame *frame = (struct train_frame *)pump->workings->frame;
+  *frame = (struct train_frame){0};
   memcpy(frame, sender->header, HEADER_BYTES);
-  frame->ip.id = NET16(++requester->ip_id);
-  set_lengths(frame, bytes);
-  frame->bth = (struct bth){
+  frame->roce.ip.id = NET16(++requester->ip_id);
+  set_lengths(&frame->roce, bytes);
+  frame->roce.bth = (struct bth){
       .opcode = first ? (last ? WRITE_ONLY : WRITE_FIRST) : (last ? WRITE_LAST : WRITE_MIDDLE),
       .flags = MIGRATED | padding << 4,
       .partition = NET16(DEFAULT_PARTITION),
       .qpn = NET32(FIRST_QPN + id),
-      .psn = NET32((psn & PSN_MASK) | (wants_ack ? ACK_REQUEST : 0)),
+      .psn = NET32((psn & PSN_MASK) | (asks_ack ? ACK_REQUEST : 0) | (count > 1 ? IS_TRAIN : 0)),
   };
   uint32_t reth[] = {0, 0, 0, first ? NET32(message->bytes) : 0}; /* address, key, length */
   memcpy(pump->workings->frame + offsetof(struct roce, aeth), reth, sizeof reth);
-  transmit(pump, sender->nic, FIRST_IFINDEX + sender->nic, frame, bytes, at);
+  if (count > 1)
+    frame->train = (struct train){
+        .aboard = ~0ull >> (64 - count),
+        .asks_ack = asks_ack,
+        .ps_per_kib = sender->ps_per_kib,
+        .length = count,
+        .full_bytes = full,
+        .first_extra = first * RETH_BYTES,
+        .last_short = sender->payload - payload - padding,
+        .last_payload = payload,
+    };
+  transmit(pump, sender->nic, pump->outlets[sender->nic].packet_socket, FIRST_IFINDEX + sender->nic,
+           frame, bytes, at);
 
-  sender->packets++;
-  sender->retransmitted += psn < sender->highest;
+  sender->packets += count;
+  sender->retransmitted += max64(min64(end, sender->highest) - psn, 0);
   sender->highest = max64(sender->highest, sender->next);
   requester->last_at = at;
   requester->last_bytes = bytes;
   /* The timer runs only while an ACK is owed, so a slow pace alone never fires it. */
-  if (wants_ack) {
-    requester->awaited = max64(requester->awaited, psn + 1);
+  if (asks_ack) {
+    requester->awaited = max64(requester->awaited, psn + 64 - __builtin_clzll(asks_ack));
     if (!requester->deadline)
       start_timer(pump, id, at + sender->timeout);
   }

@@ -1,6 +1,6 @@
 /* The receiving side of RoCEv2: the sequence check, ACK, NAK and CNP. */
 #pragma once
-#include "headers.bpf.h"
+#include "trains.bpf.h"
 
 /* IP identifiers count a queue pair's frames. A longer step back is a wrap, not a reordering. */
 #define REORDER_WINDOW 1024
@@ -60,12 +60,6 @@ INLINE uint64_t *word_of(struct responder *qp, uint64_t psn) {
   return &qp->ahead[psn & (REPEAT_WINDOW / 64 - 1)];
 }
 
-INLINE uint64_t count_bits(uint64_t x) {
-  x -= x >> 1 & 0x5555555555555555;
-  x = (x & 0x3333333333333333) + (x >> 2 & 0x3333333333333333);
-  return ((x + (x >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
-}
-
 /* Move the expected PSN over all that has come. Global, so that it is verified only once. */
 __attribute__((noinline)) int close_gap(uint32_t id) {
   struct responder *qp = element(&responders, id);
@@ -101,51 +95,50 @@ INLINE struct answer selective_repeat(struct responder *qp, uint32_t id, uint32_
   return (struct answer){1, SYNDROME_NAK, expected, expected + 1};
 }
 
-INLINE uint16_t file_report(struct lab *lab, struct responder *qp, struct journey *journey) {
+/* The frame whose packets are being received. One CPU runs the switch, one frame at a time. */
+struct arrival {
+  struct train train; /* a lone packet is a train of one */
+  struct journey journey;
+  int64_t at;
+  int64_t spacing; /* that its packets would have had, with those of other flows between them */
+  uint32_t qpn, psn, ends_message, has_journey, is_turned;
+};
+
+SHARED_ARRAY(arrivals, struct arrival);
+
+INLINE uint16_t file_report(struct lab *lab, struct responder *qp, const struct arrival *arrival,
+                            int64_t at) {
   uint16_t slot = lab->next_report++;
   struct report *report = element(&reports, slot);
-  if (report && journey) {
-    report->journey = *journey;
+  if (report && arrival->has_journey) {
+    report->journey = arrival->journey;
+    report->journey.sent_at += at - arrival->at;
     report->bytes = qp->bytes;
     report->marked_bytes = qp->marked_bytes;
   }
   return slot;
 }
 
-INLINE void receive_roce(struct __sk_buff *skb, struct lab *lab, struct port *nic,
-                         struct journey *journey, int64_t at) {
-  struct roce *frame = roce_of(skb);
-  if (!frame)
-    return;
-  uint32_t qpn = NET32(frame->bth.qpn) & PSN_MASK, id = qpn - FIRST_QPN;
-  uint32_t psn = NET32(frame->bth.psn) & PSN_MASK;
-  uint16_t ip_id = NET16(frame->ip.id);
-  uint8_t opcode = frame->bth.opcode;
+/* Take the nth packet of the arrival, and answer it. Global, like `close_gap`. */
+__attribute__((noinline)) int receive_packet(struct __sk_buff *skb, uint32_t n) {
+  struct lab *lab = element(&labs, 0);
+  struct arrival *arrival = element(&arrivals, 0);
+  struct port *nic = element(&ports, skb->ifindex - FIRST_IFINDEX);
+  if (!lab || !arrival || !nic)
+    return 0;
+  const struct train *train = &arrival->train;
+  uint32_t qpn = arrival->qpn, id = qpn - FIRST_QPN, psn = (arrival->psn + n) & PSN_MASK;
   struct responder *qp = element(&responders, id);
-  if (!qp)
-    return;
-  int64_t jittered = journey ? at + journey->jitter : at;
-  if (opcode == CNP || opcode == ACKNOWLEDGE) {
-    uint32_t aeth = NET32(frame->aeth);
-    qp->reply_until = max64(qp->reply_until, jittered);
-    if (opcode == ACKNOWLEDGE && aeth >> 24 == SYNDROME_NAK)
-      emit(lab, qp->reply_until, EVENT_NAK, id, psn, aeth & PSN_MASK);
-    else
-      emit(lab, qp->reply_until, opcode == CNP ? EVENT_CNP : EVENT_ACK, id, psn, ip_id);
-    return;
-  }
-  qp->data_until = max64(qp->data_until, jittered);
+  if (!qp || !(train->aboard >> (n & 63) & 1))
+    return 0;
+  int64_t jitter = arrival->has_journey ? arrival->journey.jitter : 0;
+  int64_t at = arrival->at + n * wire_time(train->full_bytes, nic->ps_per_kib);
+  int64_t paced_at = arrival->at + n * wire_time(train->full_bytes, train->ps_per_kib);
+  qp->data_until = max64(qp->data_until, paced_at + jitter);
 
-  uint16_t behind = qp->last_ip_id - ip_id;
-  if (behind && behind < REORDER_WINDOW)
-    lab->reordered++;
-  qp->last_ip_id = ip_id;
-
-  int first = opcode == WRITE_FIRST || opcode == WRITE_ONLY;
-  int last = opcode == WRITE_LAST || opcode == WRITE_ONLY;
-  int marked = (frame->ip.tos & ECN_MASK) == ECN_MASK;
-  int64_t payload = skb->len - DATA_OVERHEAD - first * RETH_BYTES - (frame->bth.flags >> 4 & 3);
-  int wants_ack = !!(NET32(frame->bth.psn) & ACK_REQUEST);
+  int is_tail = n + 1 == train->length, last = is_tail & arrival->ends_message;
+  int marked = train->marked >> (n & 63) & 1;
+  int64_t payload = is_tail ? train->last_payload : (uint32_t)train->full_bytes - DATA_OVERHEAD;
   int in_order = psn == qp->expected_psn;
   struct answer answer = qp->selective ? selective_repeat(qp, id, psn) : go_back_n(qp, psn);
   qp->bytes += answer.is_new * payload;
@@ -154,22 +147,26 @@ INLINE void receive_roce(struct __sk_buff *skb, struct lab *lab, struct port *ni
   if (in_order && (last || answer.syndrome == SYNDROME_ACK))
     emit(lab, qp->data_until, EVENT_DELIVERED, id, qp->expected_psn, 0);
   int is_behind = ((psn - qp->expected_psn) & PSN_MASK) >= PSN_HALF;
-  if (!answer.syndrome && wants_ack && is_behind)
+  if (!answer.syndrome && train->asks_ack >> (n & 63) & 1 && is_behind)
     answer.syndrome = SYNDROME_ACK;
-  int congested = marked && at >= qp->next_cnp_at;
-  if (!answer.syndrome && !congested)
-    return;
+  int64_t spaced_at = max64(arrival->at + n * arrival->spacing, paced_at);
+  int congested = marked && spaced_at >= qp->next_cnp_at;
+  struct roce *frame = roce_of(skb);
+  if (!frame || (!answer.syndrome && !congested))
+    return 0;
 
-  if (!(frame = roce_of(skb)))
-    return;
-  turn_around(frame, lab->control_tos);
+  if (!arrival->is_turned)
+    turn_around(frame, lab->control_tos);
+  arrival->is_turned = 1;
   int64_t pump_posted_at = nic->posted_at; /* this may have interrupted the pump */
   nic->posted_at = at;
-  nic->posted_latency = journey ? journey->latency : 0;
-  nic->posted_jitter = journey ? qp->data_until - at : 0;
+  nic->posted_latency = arrival->has_journey ? arrival->journey.latency : 0;
+  nic->posted_jitter = arrival->has_journey ? qp->data_until - paced_at : 0;
   if (congested) {
-    qp->next_cnp_at = at + qp->cnp_gap;
-    reply(skb, CNP_BYTES, CNP, qpn | BECN, 0, 0, lab->next_report++);
+    /* A law counts the periods in which CNPs come, so those of a train must not act in a bunch.
+     * Each says by how many nanoseconds it is early. */
+    qp->next_cnp_at = spaced_at + qp->cnp_gap;
+    reply(skb, CNP_BYTES, CNP, qpn | BECN, 0, (uint64_t)max64(spaced_at - at, 0) / 1000, lab->next_report++);
   }
   if (answer.syndrome == SYNDROME_ACK) {
     answer.missing = qp->expected_psn - 1; /* an ACK names the last frame that came */
@@ -177,7 +174,65 @@ INLINE void receive_roce(struct __sk_buff *skb, struct lab *lab, struct port *ni
   }
   if (answer.syndrome)
     reply(skb, ACK_BYTES, ACKNOWLEDGE, qpn, answer.missing & PSN_MASK,
-          answer.syndrome << 24 | (answer.upto & PSN_MASK), file_report(lab, qp, journey));
+          answer.syndrome << 24 | (answer.upto & PSN_MASK), file_report(lab, qp, arrival, at));
   nic->posted_at = pump_posted_at;
   nic->posted_latency = nic->posted_jitter = 0;
+  return 0;
+}
+
+INLINE void receive_roce(struct __sk_buff *skb, struct lab *lab, struct journey *journey, int64_t at) {
+  struct roce *frame = roce_of(skb);
+  struct arrival *arrival = element(&arrivals, 0);
+  if (!frame || !arrival)
+    return;
+  uint32_t qpn = NET32(frame->bth.qpn) & PSN_MASK, id = qpn - FIRST_QPN;
+  uint32_t psn = NET32(frame->bth.psn) & PSN_MASK;
+  uint16_t ip_id = NET16(frame->ip.id);
+  uint8_t opcode = frame->bth.opcode;
+  struct responder *qp = element(&responders, id);
+  if (!qp)
+    return;
+  if (opcode == CNP || opcode == ACKNOWLEDGE) {
+    uint32_t aeth = NET32(frame->aeth);
+    qp->reply_until = max64(qp->reply_until, journey ? at + journey->jitter : at);
+    if (opcode == CNP)
+      emit(lab, qp->reply_until + aeth * 1000ll, EVENT_CNP, id, psn, 0);
+    else if (aeth >> 24 == SYNDROME_NAK)
+      emit(lab, qp->reply_until, EVENT_NAK, id, psn, aeth & PSN_MASK);
+    else
+      emit(lab, qp->reply_until, EVENT_ACK, id, psn, ip_id);
+    return;
+  }
+
+  uint16_t behind = qp->last_ip_id - ip_id;
+  if (behind && behind < REORDER_WINDOW)
+    lab->reordered++;
+  qp->last_ip_id = ip_id;
+
+  arrival->at = at;
+  arrival->qpn = qpn;
+  arrival->psn = psn;
+  arrival->ends_message = opcode == WRITE_LAST || opcode == WRITE_ONLY;
+  arrival->is_turned = 0;
+  if ((arrival->has_journey = !!journey))
+    arrival->journey = *journey;
+  int first = opcode == WRITE_FIRST || opcode == WRITE_ONLY;
+  struct train_frame *train = train_of(skb);
+  if (train) {
+    arrival->train = train->train;
+    int follows = !first && psn == qp->expected_psn && behind == UINT16_MAX;
+    arrival->spacing = follows * ((uint64_t)max64(at - qp->train_at, 0) / arrival->train.length);
+    qp->train_at = at;
+    for (uint32_t n = 0; n < LONGEST_TRAIN && n < arrival->train.length; n++)
+      receive_packet(skb, n);
+    return;
+  }
+  arrival->train = (struct train){
+      .aboard = 1,
+      .marked = (frame->ip.tos & ECN_MASK) == ECN_MASK,
+      .asks_ack = !!(NET32(frame->bth.psn) & ACK_REQUEST),
+      .length = 1,
+      .last_payload = skb->len - DATA_OVERHEAD - first * RETH_BYTES - (frame->bth.flags >> 4 & 3),
+  };
+  receive_packet(skb, 0);
 }

@@ -3,15 +3,16 @@
 #include "queues.bpf.h"
 #include "responder.bpf.h"
 
-INLINE int switch_packet(struct __sk_buff *skb, struct lab *lab, struct port *in, int64_t at) {
+INLINE int switch_packet(struct __sk_buff *skb, struct lab *lab, struct port *in,
+                         struct cargo *cargo, int64_t at) {
   uint32_t in_id = skb->ifindex - FIRST_IFINDEX;
   struct flow_key key = {.port = in_id};
   read_key(skb, &key);
   struct flow_entry *entry = bpf_map_lookup_elem(&cache, &key);
   if (entry && entry->action == FLOW_FORWARD)
-    return forward(skb, lab, in_id, entry->port, entry->queue, at);
+    return forward(skb, lab, in_id, entry->port, entry->queue, cargo, at);
   if (entry && entry->action == FLOW_DROP) {
-    in->rule_drops++;
+    in->rule_drops += cargo->packets;
     return TC_ACT_SHOT;
   }
   if (!entry && key.protocol)
@@ -19,8 +20,8 @@ INLINE int switch_packet(struct __sk_buff *skb, struct lab *lab, struct port *in
   struct ticket ticket = {at, in_id, entry ? entry->queue : 0};
   read_packet_key(skb, in->first, &key);
   bpf_map_update_elem(&tickets, &key, &ticket, BPF_ANY);
-  ADD(lab->slow_sent, 1);
   lab->slow_sent_wall_ns = bpf_ktime_get_ns();
+  ADD(lab->slow_sent, cargo->packets);
   return bpf_redirect(in->representor, 0);
 }
 
@@ -34,18 +35,21 @@ SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
   if (!from)
     return TC_ACT_SHOT;
   if (is_link_control(skb)) {
-    if (from->tapped && skb->protocol == NET16(ETHERTYPE_PFC))
+    if (skb->protocol == NET16(ETHERTYPE_KICK))
+      spend(lab, from, port->peer, skb->len);
+    else if (from->tapped)
       emit_frame(skb, lab, from->posted_at ? from->posted_at : lab->seen, EVENT_CAPTURED, port->peer);
     return TC_ACT_SHOT;
   }
 
   uint32_t index = skb->tc_index & (QUEUES - 1);
-  int64_t at = dequeue(lab, from, index, skb->len, clock_now(lab));
+  struct cargo cargo = cargo_of(skb);
+  int64_t at = dequeue(lab, from, index, &cargo, clock_now(lab));
+  leave_tc(skb, from);
+  spend(lab, from, port->peer, skb->len);
   if (!from->is_nic) {
-    release(skb, lab, from, index, at);
-    struct roce *frame = ipv4_of(skb);
-    if (frame)
-      mark(from, index, &frame->ip);
+    release(skb, lab, from, index, cargo.bytes, at);
+    mark(skb, from, port->peer, index);
   }
   int roce = is_roce(skb);
   struct flow_key key = {0};
@@ -58,16 +62,17 @@ SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
     from->kernel_until = at + lab->slack;
   if (from->tapped)
     emit_frame(skb, lab, delayed(journey, at), EVENT_CAPTURED, port->peer);
-  if (is_lost(from, skb->len))
+  cross(skb, from, port->peer, &cargo);
+  if (!cargo.packets)
     return TC_ACT_SHOT;
   if (journey)
-    travel(journey, from, port->peer, index, skb->len, at);
+    travel(journey, from, port->peer, index, cargo.first_bytes, at);
   if (!port->is_nic)
-    return switch_packet(skb, lab, port, at);
+    return switch_packet(skb, lab, port, &cargo, at);
 
-  lab->delivered++;
+  lab->delivered += cargo.packets;
   if (roce)
-    receive_roce(skb, lab, port, journey, at);
+    receive_roce(skb, lab, journey, at);
   else
     emit_frame(skb, lab, delayed(journey, at), EVENT_HELD, skb->ifindex - FIRST_IFINDEX);
   if (journey)
@@ -92,9 +97,10 @@ SECTION("classifier") int nic_egress(struct __sk_buff *skb) {
   int64_t at = nic->posted_at ? nic->posted_at : clock_now(lab);
   if (!roce || lab->track_roce)
     begin_journey(skb, nic, at);
+  struct cargo cargo = cargo_of(skb);
   struct roce *frame = ipv4_of(skb);
-  enqueue(skb, lab, nic, lab->nic_queue[frame ? frame->ip.tos >> 2 : 0], 0, at);
-  ADD(lab->sent, 1);
+  enqueue(skb, lab, nic, lab->nic_queue[frame ? frame->ip.tos >> 2 : 0], 0, &cargo, at);
+  ADD(lab->sent, cargo.packets);
   return TC_ACT_UNSPEC; /* TC_ACT_OK would overwrite tc_index */
 }
 
@@ -116,8 +122,9 @@ SECTION("classifier") int representor_ingress(struct __sk_buff *skb) {
     ticket = *kept;
     bpf_map_delete_elem(&tickets, &key);
   }
-  ADD(lab->slow_returned, 1);
-  return forward(skb, lab, ticket.port, *out_id, ticket.queue, ticket.at);
+  struct cargo cargo = cargo_of(skb);
+  ADD(lab->slow_returned, cargo.packets);
+  return forward(skb, lab, ticket.port, *out_id, ticket.queue, &cargo, ticket.at);
 }
 
 char licence[] SECTION("license") = "Dual MIT/GPL";

@@ -7,7 +7,7 @@
 
 #define LARGEST_FRAME 65536
 
-/* A binary heap of what is to happen. Equal times keep their order. */
+/* A binary heap of what is to happen. Equal times go by `order`. */
 struct agenda {
   struct appointment {
     struct event event;
@@ -55,14 +55,34 @@ struct workings {
   struct agenda agenda;
   struct requester *requesters;
   struct port_workings *ports;
+  const struct port *stirred; /* the port that was last sent on, until it is at rest */
+  int64_t settled_at;         /* when the packets were last known to have gone as far as they can */
+  struct slow_path {
+    int64_t given_up, returned, patience_wall_ns;
+  } slow_path;
   uint8_t frame[LARGEST_FRAME];
 };
 
 /* pump.c */
+int64_t wall_ns(void);
 void fail(struct pump *pump, int error);
 void tell_python(struct pump *pump, struct event event);
-void transmit(struct pump *pump, uint32_t port, int ifindex, const void *frame, size_t size,
-              int64_t at);
+void transmit(struct pump *pump, uint32_t port, int socket, int ifindex, const void *frame,
+              size_t size, int64_t at);
+
+/* tc.c */
+#define UNLIMITED UINT32_MAX
+void tc_fill_gate(struct pump *pump, uint32_t port, uint32_t queue, uint32_t bytes);
+void tc_fill_meter(struct pump *pump, uint32_t port, uint32_t bytes);
+void tc_shape(struct pump *pump, uint32_t port, int shaped);
+void tc_kick(struct pump *pump, uint32_t port, int64_t at);
+
+/* elastic.c */
+void clock_set_free(struct pump *pump);
+void meter_schedule(struct pump *pump, struct event event);
+void meter_grant(struct pump *pump, struct event event, int64_t now);
+int slow_path_is_busy(struct pump *pump);
+int packets_are_moving(struct pump *pump, int64_t next);
 
 /* agenda.c */
 void agenda_add(struct pump *pump, struct event event);
