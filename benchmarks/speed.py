@@ -1,11 +1,13 @@
 """Measures speed and scale: sudo .venv/bin/python benchmarks/speed.py
 
 The lab, stock Mininet, the kernel's own limit and, if given, a simulator take turns, so that a
-noisy machine treats them alike. Only valid runs count. It takes about five minutes.
+noisy machine treats them alike. Only valid runs count. It takes about seven minutes.
 """
 
 import argparse
 import json
+import mmap
+import re
 import shlex
 import subprocess
 import sys
@@ -40,8 +42,10 @@ class Measured:
 
 
 def _available_memory() -> int:
-    lines = Path("/proc/meminfo").read_text().splitlines()
-    return 1024 * int(next(line for line in lines if "MemAvailable" in line).split()[1])
+    """MemAvailable leaves out the free pages on each CPU's own lists, which can be many."""
+    (kib,) = re.findall(r"MemAvailable: +(\d+)", Path("/proc/meminfo").read_text())
+    pages = re.findall(r" count: +(\d+)", Path("/proc/zoneinfo").read_text())
+    return int(kib) * 1024 + sum(map(int, pages)) * mmap.PAGESIZE
 
 
 def lab(scenario: dict[str, Any] | str, *settings: str) -> Measured:

@@ -24,9 +24,12 @@ from emulab.lab.ovs import OpenVSwitch
 from emulab.lab.system import inside, run
 from emulab.runner.verdict import TOLERANCE
 
-_WINDOW = 32
+_SATURATING_WINDOW = 32
+# Queued frames stay charged to the one socket that Open vSwitch sends on, which holds about 90.
+_QUEUEING_WINDOW = 5
 _FASTEST_MBPS = 1000  # that TCLink takes
 _BISECTIONS = 4
+_WARM_UP_SECONDS = 0.3
 _PORTS = itertools.count(5001)
 _SO_NO_CHECK = 11  # the userspace datapath does not finish an offloaded checksum
 _UDP_HEADERS = 42
@@ -57,7 +60,7 @@ def _socket(net: Mininet, host: str) -> socket.socket:
     return made
 
 
-def _packets_per_second(net: Mininet, mbps: float) -> float:
+def _packets_per_second(net: Mininet, mbps: float, window: int) -> float:
     for link in net.links:
         link.intf1.config(bw=mbps)
         link.intf2.config(bw=mbps)
@@ -69,15 +72,15 @@ def _packets_per_second(net: Mininet, mbps: float) -> float:
         sender.connect((net[dst].IP(), port))
         poll.register(receiver, select.EPOLLIN)
         flows[receiver.fileno()] = sender, receiver
-    delivered, began = 0, time.monotonic()
-    for sender, _ in [*flows.values()] * _WINDOW:
+    delivered, began = 0, time.monotonic() + _WARM_UP_SECONDS
+    for sender, _ in [*flows.values()] * window:
         sender.send(payload)
-    while time.monotonic() < began + SECONDS:
-        for descriptor, _events in poll.poll(0.1):
+    while (now := time.monotonic()) < began + SECONDS:
+        for descriptor, _events in poll.poll(0.01):
             sender, receiver = flows[descriptor]
             receiver.recv(FRAME_BYTES)
             sender.send(payload)
-            delivered += 1
+            delivered += now > began
     return delivered / (time.monotonic() - began)
 
 
@@ -85,12 +88,14 @@ def main() -> None:
     sandbox.furnish()
     OpenVSwitch(sandbox.SCRATCH / "ovs")
     net = _build()
-    saturated = _packets_per_second(net, _FASTEST_MBPS)
+    saturated = _packets_per_second(net, _FASTEST_MBPS, _SATURATING_WINDOW)
     uplinks = len({path[1:3] for path in PATHS})  # they are the bottlenecks
     kept, missed = 0.0, saturated / (1 - TOLERANCE)
     for _ in range(_BISECTIONS):
         allowed = (kept + missed) / 2
-        carried = _packets_per_second(net, allowed / uplinks * FRAME_BYTES * 8 / 1e6)
+        carried = _packets_per_second(
+            net, allowed / uplinks * FRAME_BYTES * 8 / 1e6, _QUEUEING_WINDOW
+        )
         kept, missed = (
             (allowed, missed) if carried >= allowed * (1 - TOLERANCE) else (kept, allowed)
         )

@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 from helpers import flows, plan_of
 
+from emulab.errors import BadInput
 from emulab.plan.describe import facts
 from emulab.plan.plan import make_plans
 from emulab.topology.paths import Paths
@@ -63,3 +64,38 @@ def test_the_seed_alone_picks_the_source_ports(scenario_file):
 
     assert ports(1) == ports(1) != ports(2)
     assert len(set(ports(1))) == 50
+
+
+def test_the_clock_is_elastic_unless_something_reads_the_wall_clock(scenario_file):
+    path = scenario_file()
+    assert facts(plan_of(path)).items() >= {"clock": "elastic", "dilation": None}.items()
+    with_tcp = plan_of(path, "jobs.one.transport=tcp")
+    assert with_tcp.is_elastic
+    assert with_tcp.keeps_pace
+    program = "jobs.ping={kind: command, host: h0, run: 'true'}"
+    for setting in ("clock.dilation=500", "datapath=ovs", program):
+        assert not plan_of(path, setting).is_elastic
+
+
+def test_the_expected_wall_time_follows_the_packets_and_not_the_rate(scenario_file):
+    path = scenario_file(jobs={"one": flows((0, 4), size="1GB")})
+    usual = plan_of(path).wall_seconds
+    assert plan_of(path, "topology.link.rate=400G").wall_seconds == usual
+    assert plan_of(path, "jobs.one.flows.0.size=10GB").wall_seconds == pytest.approx(
+        10 * usual, 0.01
+    )
+    assert plan_of(path, "clock.train=64KiB").wall_seconds < usual / 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["clock.train=4KiB"], "must hold two packets"),
+        (["clock.train=1MB"], "at most 64KiB"),
+        (["clock.train=16KiB", "jobs.one.transport=tcp"], "only RoCE packets"),
+        (["clock.train=16KiB", "capture=[{link: [h0, leaf0]}]"], "a capture would show"),
+    ],
+)
+def test_a_train_that_could_not_act_is_refused(scenario_file, settings, message):
+    with pytest.raises(BadInput, match=message):
+        plan_of(scenario_file(), *settings)
