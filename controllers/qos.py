@@ -1,4 +1,4 @@
-"""Classifies by DSCP, and sets each queue's weight, ECN and PFC, and the shared buffer."""
+"""Classifies by DSCP, and sets each queue's weight, ECN, and PFC or credits, and the buffer."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ from os_ken.controller.handler import CONFIG_DISPATCHER, set_ev_cls
 from os_ken.ofproto import ofproto_v1_3
 
 from emulab.control import CLASSIFY_TABLE, ROUTE_TABLE, EcnCurve, LabApi, lab
-from emulab.topology.buffers import headroom, shared_pool
+from emulab.scenario.fields import NVLINK
+from emulab.topology.buffers import ecn_thresholds, headroom, lane_buffer, shared_pool
 
 IPV4 = 0x0800
 
@@ -22,13 +23,19 @@ def configure(api: LabApi, switch: str) -> None:
         lossy_alpha=scenario.switch.lossy_alpha,
         lossy_limit=scenario.switch.lossy_limit,
     )
+    network = fabric.network_of(switch)
+    has_credits, nic_rate = (
+        scenario.has_credits(network),
+        max(nic.rate for nic in fabric.nics(network)),
+    )
     for port in fabric.ports_of[switch]:
-        # A port that is faster than the NICs gets that much more of the buffer.
-        speed = max(port.rate / scenario.topologies[port.network].link.rate, 1)
-        alpha = scenario.switch.pfc_alpha * speed
-        api.set_pause(switch, port.number, alpha=alpha, headroom=headroom(scenario, port))
+        if has_credits:
+            api.set_credits(switch, port.number, lane_buffer=lane_buffer(scenario, port))
+        else:  # a port that is faster than the NICs gets that much more of the buffer
+            alpha = min(scenario.switch.pfc_alpha * max(port.rate / nic_rate, 1), 4096)
+            api.set_pause(switch, port.number, alpha=alpha, headroom=headroom(scenario, port))
         for traffic_class in scenario.classes.values():
-            ecn = traffic_class.ecn
+            ecn = traffic_class.ecn if network != NVLINK else None
             api.set_queue(
                 switch,
                 port.number,
@@ -36,7 +43,7 @@ def configure(api: LabApi, switch: str) -> None:
                 weight=traffic_class.weight,
                 strict=traffic_class.strict,
                 pfc=traffic_class.pfc,
-                ecn=EcnCurve(*ecn.thresholds(port.rate), ecn.pmax) if ecn else None,
+                ecn=EcnCurve(*ecn_thresholds(scenario, ecn, port), ecn.pmax) if ecn else None,
             )
 
 

@@ -1,4 +1,4 @@
-"""Routes by shortest paths: seeded ECMP, with chosen connections pinned to one path."""
+"""Routes by shortest paths, balances the load over them, and keeps VLANs apart."""
 
 import zlib
 from collections import Counter
@@ -12,6 +12,8 @@ from os_ken.controller.handler import CONFIG_DISPATCHER, MAIN_DISPATCHER, set_ev
 from os_ken.ofproto import nicira_ext, ofproto_v1_3
 
 from emulab.control import CLASSIFY_TABLE, ROUTE_TABLE, lab
+from emulab.control.api import FLOWLET_GAP
+from emulab.scenario.controller import SPREADING
 from emulab.topology.fabric import Fabric
 from emulab.topology.paths import Path, Paths
 from emulab.workload.graph import Connection
@@ -43,14 +45,13 @@ def pinned_paths(
     for connection in sorted(connections, key=lambda c: c.via is None):
         if not (connection.via or everything):
             continue
-        ends = (fabric.nic(host, connection.network) for host in (connection.src, connection.dst))
         choices = [
             (
                 sum(by_job[connection.job, port.id] for port in path),
                 sum(by_all[port.id] for port in path),
                 path,
             )
-            for path in paths.between(next(ends), next(ends), connection.via)
+            for path in paths.between(*connection.ends(fabric), connection.via)
         ]
         if choices:
             path = pinned[connection] = min(choices, key=lambda choice: choice[:2])[2]
@@ -62,21 +63,36 @@ def pinned_paths(
 def routes(
     fabric: Fabric, connections: Sequence[Connection], pin_all: bool, down: Collection[int] = ()
 ) -> dict[str, dict[Route, tuple[int, ...]]]:
-    """Return, for each switch, the port numbers over which each route spreads its packets."""
+    """Return, for each switch, the ports over which each route spreads. With none, it drops."""
     paths = Paths(fabric, down)
     tables: dict[str, dict[Route, tuple[int, ...]]] = {switch: {} for switch in fabric.switches}
-    for switch, table in tables.items():
-        for nic in fabric.nics(fabric.ports_of[switch][0].network):
-            if hops := paths.next_hops(switch, nic):
-                match = (("eth_type", IPV4), ("ipv4_dst", nic.ip))
-                table[Route(1, match)] = tuple(port.number for port in hops)
+    has_vlans = any(segment.vlan for segment in fabric.segments.values())
+
+    def in_vlan(vlan: int) -> Match:
+        return (("vlan_vid", vlan and vlan | ofproto_v1_3.OFPVID_PRESENT),) * has_vlans
+
+    for segment in fabric.segments.values():
+        nics = fabric.nics(segment.name)
+        members = {nic.id for nic in nics}
+        for switch in (each for each in tables if fabric.network_of(each) == segment.carrier):
+            for nic in nics:
+                if hops := paths.next_hops(switch, nic):
+                    match = (*in_vlan(segment.vlan), ("eth_type", IPV4), ("ipv4_dst", nic.ip))
+                    tables[switch][Route(1, match)] = tuple(port.number for port in hops)
+            for port in fabric.ports_of[switch]:
+                if fabric.peer(port).is_nic and port.peer not in members:
+                    tables[switch][
+                        Route(3, (("in_port", port.number), *in_vlan(segment.vlan)))
+                    ] = ()
     for connection, path in pinned_paths(fabric, paths, connections, pin_all).items():
         is_tcp = connection.transport == "tcp"
+        src, dst = connection.ends(fabric)
         exact = (
+            *in_vlan(src.vlan),
             ("eth_type", IPV4),
             ("ip_proto", TCP if is_tcp else UDP),
-            ("ipv4_src", path[0].ip),
-            ("ipv4_dst", fabric.peer(path[-1]).ip),
+            ("ipv4_src", src.ip),
+            ("ipv4_dst", dst.ip),
             ("tcp_src" if is_tcp else "udp_src", connection.src_port),
         )
         for port in path[1:-1]:
@@ -103,6 +119,10 @@ class Routing(OSKenApp):
         datapath = event.msg.datapath
         switch = self.lab.fabric.switch_with(datapath.id)
         self.datapaths[switch] = datapath
+        scenario = self.lab.scenario
+        if (mode := scenario.load_balancing(self.lab.fabric.network_of(switch))) in SPREADING:
+            gap = scenario.controller.flowlet_gap or FLOWLET_GAP
+            self.lab.set_balancing(switch, mode, flowlet_gap=gap)
         parser = datapath.ofproto_parser
         onward = [parser.OFPInstructionGotoTable(ROUTE_TABLE)]
         datapath.send_msg(
@@ -118,18 +138,20 @@ class Routing(OSKenApp):
         changed = {port.id for port in ports if port.number == status.port_no}
         is_down = status.state & ofproto_v1_3.OFPPS_LINK_DOWN
         is_down |= status.config & ofproto_v1_3.OFPPC_PORT_DOWN
-        self.down = self.down | changed if is_down else self.down - changed
+        if (down := self.down | changed if is_down else self.down - changed) == self.down:
+            return
+        self.down = down
         before, self.tables = self.tables, self.wanted()
         for switch in self.datapaths:
             for route in self.tables[switch] | before[switch]:
-                if (now := self.tables[switch].get(route, ())) != before[switch].get(route):
+                if (now := self.tables[switch].get(route)) != before[switch].get(route):
                     self.install(switch, route, now)
 
-    def install(self, switch: str, route: Route, ports: tuple[int, ...]) -> None:
-        """Add or replace a route, or with no ports remove it."""
+    def install(self, switch: str, route: Route, ports: tuple[int, ...] | None) -> None:
+        """Add or replace a route, or with None remove it."""
         datapath = self.datapaths[switch]
         parser = datapath.ofproto_parser
-        if len(ports) > 1:
+        if ports and len(ports) > 1:
             # Each switch has its own basis, or all would make the same choice for a connection.
             basis = zlib.crc32(f"{self.lab.scenario.seed} {switch}".encode()) & 0xFFFF
             bundle = parser.NXActionBundle(
@@ -144,12 +166,14 @@ class Routing(OSKenApp):
             )
             actions = [bundle]
         else:
-            actions = [parser.OFPActionOutput(port) for port in ports]
+            actions = [parser.OFPActionOutput(port) for port in ports or ()]
         apply = parser.OFPInstructionActions(ofproto_v1_3.OFPIT_APPLY_ACTIONS, actions)
         datapath.send_msg(
             parser.OFPFlowMod(
                 datapath,
-                command=ofproto_v1_3.OFPFC_ADD if ports else ofproto_v1_3.OFPFC_DELETE_STRICT,
+                command=ofproto_v1_3.OFPFC_ADD
+                if ports is not None
+                else ofproto_v1_3.OFPFC_DELETE_STRICT,
                 table_id=ROUTE_TABLE,
                 priority=route.priority,
                 out_port=ofproto_v1_3.OFPP_ANY,

@@ -55,7 +55,7 @@ Bytes = Annotated[
 ]
 Rate = Annotated[
     float,
-    _within(units.parse_rate, units.write_rate, 1e3, 3.2e12),
+    _within(units.parse_rate, units.write_rate, 1e3, 16e12),
     PlainSerializer(units.write_rate),
 ]
 Time = Annotated[

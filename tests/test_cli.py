@@ -19,6 +19,7 @@ PIPELINE = [
         "shipped",
         "quantities",
         "congestion",
+        "readers",
         "scenario",
         "topology",
         "workload",

@@ -1,10 +1,13 @@
 """What the verbs share: options, output and exit statuses."""
 
 import enum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
+
+from emulab.errors import BadInput
 
 DEFAULT_SCENARIO = "checkpoint-storm"
 
@@ -38,3 +41,19 @@ def console(stderr: bool = False) -> Console:
 def say(*lines: str, stderr: bool = False) -> None:
     for line in lines:
         console(stderr).print(line, soft_wrap=True)
+
+
+def figure_format(figure: Path) -> str:
+    if (suffix := figure.suffix.lower().lstrip(".")) not in ("png", "svg", "pdf"):
+        raise BadInput(f"--figure {figure}: the name must end in .png, .svg or .pdf")
+    return suffix
+
+
+def save(path: Path, content: bytes, stderr: bool = False) -> None:
+    from emulab.results.folder import write_whole
+
+    try:
+        write_whole(path, content)
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}") from None
+    say(f"Wrote {path}", stderr=stderr)

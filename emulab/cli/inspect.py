@@ -8,15 +8,20 @@ from typing import Annotated, Any
 import typer
 
 from emulab.cli.common import JsonOption, say
-from emulab.units import show_size, show_time
+from emulab.units import show_rate, show_size, show_time
 
 MOST_LISTED = 20
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
-    for key in ("format", "rank", "ranks", "steps", "ecn_marked"):
-        if key in facts:
-            yield f"{key.replace('_', ' ')}: {'unknown' if facts[key] is None else facts[key]}"
+    for key, value in facts.items():
+        if not isinstance(value, list | dict) and (value is not None or key in ("rank", "ranks")):
+            yield f"{key.replace('_', ' ')}: {'unknown' if value is None else value}"
+    for each in facts.get("link_kinds", ()):
+        yield (
+            f"  {each['count']} {each['between']} links of {show_rate(each['rate_Gbps'] * 1e9)} "
+            f"and {show_time(each['delay_us'] / 1e6)}, loss {each['loss']:g}"
+        )
     for kind, count in facts.get("packets", {}).items():
         yield f"{kind}: {count:,} packets"
     for op, each in facts.get("collectives", {}).items():
@@ -36,10 +41,10 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
 
 
 def inspect(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A profiler trace or a capture.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Say what an outside file holds: a PyTorch profiler trace, or a packet capture."""
+    """Say what an outside file holds: a profiler trace, a capture, or a file of HPCC or SimAI."""
     from emulab.workload.inspection import inspect_file
 
     facts = inspect_file(file)

@@ -11,6 +11,7 @@ from emulab.congestion.dcqcn import Dcqcn, DcqcnMellanox
 from emulab.congestion.dcqcn_2015 import Dcqcn2015
 from emulab.congestion.dctcp import Dctcp
 from emulab.congestion.hpcc import Hpcc
+from emulab.congestion.infiniband import Infiniband
 from emulab.congestion.timely import Timely
 from emulab.errors import BadInput
 
@@ -22,6 +23,7 @@ SHIPPED: dict[str, type[CongestionControl]] = {
     "timely": Timely,
     "dctcp": Dctcp,
     "hpcc": Hpcc,
+    "infiniband": Infiniband,
 }
 
 

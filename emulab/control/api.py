@@ -3,13 +3,14 @@
 import threading
 from dataclasses import dataclass
 from multiprocessing.connection import Connection as Channel
-from typing import Any
+from typing import Any, NamedTuple
 
 from emulab.scenario.schema import Scenario
 from emulab.topology.fabric import Fabric
 from emulab.workload.graph import Connection
 
 OPENFLOW_PORT = 6653
+FLOWLET_GAP = 50e-6
 # The shipped apps classify in one table and route in the next.
 CLASSIFY_TABLE, ROUTE_TABLE = 0, 1
 
@@ -42,6 +43,15 @@ class Briefing:
     scenario: Scenario
     fabric: Fabric
     connections: tuple[Connection, ...]
+    openflow_port: int
+
+
+class PortNews(NamedTuple):
+    """What a switch has detected."""
+
+    switch: str
+    port: int
+    is_down: bool
 
 
 class LabApi:
@@ -85,6 +95,16 @@ class LabApi:
     def set_pause(self, switch: str, port: int, *, alpha: float, headroom: int) -> None:
         """The port pauses its neighbour at `alpha` times the free pool, then takes `headroom`."""
         self._call("set_pause", switch, port, alpha, headroom)
+
+    def set_credits(self, switch: str, port: int, *, lane_buffer: int) -> None:
+        """Give each of the port's queues a buffer of its own, with credits in place of PFC."""
+        self._call("set_credits", switch, port, lane_buffer)
+
+    def set_balancing(
+        self, switch: str, mode: str | None, *, flowlet_gap: float = FLOWLET_GAP
+    ) -> None:
+        """Have the switch's bundle actions go by "spray", "flowlet" or "adaptive", or by hash."""
+        self._call("set_balancing", switch, mode, flowlet_gap)
 
     def queue_stats(self, switch: str) -> list[QueueStats]:
         stats: list[QueueStats] = self._call("queue_stats", switch)

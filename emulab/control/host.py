@@ -18,11 +18,13 @@ from typing import Any
 from os_ken import cfg
 from os_ken.base.app_manager import AppManager, OSKenApp
 from os_ken.controller import ofp_event
+from os_ken.controller.controller import Datapath
 from os_ken.controller.event import EventBase
 from os_ken.controller.handler import CONFIG_DISPATCHER, MAIN_DISPATCHER, set_ev_cls
 from os_ken.ofproto import ofproto_v1_3
 
-from emulab.control import api
+from emulab.control import api, ryu_alias
+from emulab.scenario.controller import COUNTER_USES
 
 
 class _Errand(EventBase):
@@ -73,6 +75,33 @@ class Supervisor(OSKenApp):
             awaited.discard(self.barriers.get())
 
 
+def _set_port(datapath: Any, number: int, is_down: bool) -> None:
+    """Take a port out of service or back. Return when the switch has told the apps."""
+    bit, address = ofproto_v1_3.OFPPC_PORT_DOWN, datapath.ports[number].hw_addr
+    datapath.send_msg(
+        datapath.ofproto_parser.OFPPortMod(datapath, number, address, bit * is_down, bit)
+    )
+    for _ in range(10_000):
+        port = datapath.ports[number]
+        if bool(port.config & bit) == bool(port.state & ofproto_v1_3.OFPPS_LINK_DOWN) == is_down:
+            return
+        time.sleep(0.001)
+    _quit(f"Open vSwitch did not report its port {number}")
+
+
+def _refuse_counters() -> None:
+    """The cache's packets reach no OpenFlow counter, so an app would be told wrong numbers."""
+    send = Datapath.send_msg
+
+    def checked(datapath: Any, message: Any, **options: Any) -> Any:
+        use = "idle_timeout" if getattr(message, "idle_timeout", 0) else type(message).__name__
+        if COUNTER_USES.match(f"{use}=1".encode()):
+            _quit(f"an app uses {use}, which needs OpenFlow's counters; set datapath: ovs")
+        return send(datapath, message, **options)
+
+    Datapath.send_msg = checked
+
+
 def _quit(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
     os._exit(1)
@@ -95,15 +124,15 @@ def _import_app(index: int, path: Path) -> str:
     spec.loader.exec_module(module)
     classes = [c for _, c in inspect.getmembers(module, inspect.isclass) if c.__module__ == name]
     if (count := sum(issubclass(c, OSKenApp) for c in classes)) != 1:
-        _quit(f"{path} must define one subclass of OSKenApp, not {count}")
+        _quit(f"{path} must define one subclass of RyuApp or OSKenApp, not {count}")
     return name
 
 
-def _wait_until_listening() -> None:
+def _wait_until_listening(port: int) -> None:
     """A switch that finds no controller waits a second before it tries again."""
     for _ in range(500):
         with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", api.OPENFLOW_PORT)) == 0:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
                 return
         time.sleep(0.01)
     _quit("os-ken does not listen")
@@ -116,11 +145,15 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, handlers=[_QuitOnException(), logging.StreamHandler()])
     logging.getLogger("os_ken").setLevel(logging.ERROR)
     cfg.CONF(
-        args=["--ofp-listen-host=127.0.0.1", f"--ofp-tcp-listen-port={api.OPENFLOW_PORT}"],
+        args=["--ofp-listen-host=127.0.0.1", f"--ofp-tcp-listen-port={briefing.openflow_port}"],
         default_config_files=[],
     )
 
+    ryu_alias.install()
+    if briefing.scenario.datapath == "cache":
+        _refuse_counters()
     files = briefing.scenario.controller.app_files()
+    sys.path += [str(path.parent) for path in files]  # an app may import its neighbours
     manager = AppManager.get_instance()
     names = [_import_app(index, path) for index, path in enumerate(files)]
     manager.load_apps([*names, __name__, "os_ken.controller.ofp_handler"])
@@ -134,13 +167,16 @@ def main() -> None:
         if not getattr(app, "tick_seconds", 0) > 0:
             _quit(f"{app.name} has on_tick, so it needs a tick_seconds above 0")
 
-    _wait_until_listening()
+    _wait_until_listening(briefing.openflow_port)
     ticks.send([app.tick_seconds for app in tickers])
     datapaths = [supervisor.connected.get() for _ in briefing.fabric.switches]
+    by_id = {datapath.id: datapath for datapath in datapaths}
     while True:  # until the lab ends, which ends this process
         supervisor.settle(apps, datapaths)
         ticks.send("settled")
-        now, due = ticks.recv()
+        now, due, news = ticks.recv()
+        for each in news:
+            _set_port(by_id[briefing.fabric.datapath_id(each.switch)], each.port, each.is_down)
         for app in (tickers[index] for index in due):
             supervisor.send_event(app.name, _Errand(functools.partial(app.on_tick, now)))
 

@@ -134,6 +134,15 @@ class Pump:
     def repace(self, connection: int, at: float) -> None:
         c.pump_repace(self._pump, connection, round(at * PS))
 
+    def reshape(self, port: int) -> None:
+        c.pump_reshape(self._pump, port)
+
+    def pause(self, port: int, queue: int, paused: bool, at: float) -> None:
+        c.pump_pause(self._pump, port, queue, paused, round(at * PS))
+
+    def discard(self, port: int, queue: int, discards: bool, at: float) -> None:
+        c.pump_discard(self._pump, port, queue, discards, round(at * PS))
+
     def run(self, until: float, wall_seconds: float) -> int:
         """Return one of the PUMP_ results."""
         result: int = c.pump_run(self._pump, round(until * PS), int(wall_seconds * 1e9))

@@ -19,7 +19,12 @@ from emulab.topology.fabric import Fabric, Port
 from emulab.transport.addressing import Stream
 
 PROGRAMS = ("port_ingress", "nic_egress", "representor_ingress")
-_CACHE_ENTRIES_PER_CONNECTION = 32  # both directions, every hop, and paths given up after changes
+BALANCING_MODES = {
+    "spray": c.BALANCE_SPRAY,
+    "flowlet": c.BALANCE_FLOWLET,
+    "adaptive": c.BALANCE_ADAPTIVE,
+}
+_MOST_CACHE_BUCKETS = 2**22 - 2**14
 LEARNED_ENTRIES = 16384  # for flows of real programs; further ones stay on the slow path
 _JOURNEYS = 2**18  # packets under way at once
 
@@ -35,15 +40,23 @@ class Miss:
     src_port: int
     dst_port: int
     dscp: int
+    vlan: int
+
+
+@dataclass(frozen=True)
+class Balancing:
+    mode: str
+    flowlet_gap: float
 
 
 @dataclass(frozen=True)
 class Decision:
-    """What a switch does with a stream. With neither `port` nor `slow`, it drops it."""
+    """What a switch does with a stream. With neither `ports` nor `slow`, it drops it."""
 
-    port: Port | None = None
+    ports: tuple[Port, ...] = ()  # with `balancing` it picks one for each frame, or else floods
     queue: int = 0
     slow: bool = False  # each packet goes through Open vSwitch
+    balancing: Balancing | None = None
 
 
 def _checked(status: int, doing: str) -> None:
@@ -70,7 +83,9 @@ class BpfSwitch:
             "representors": len(fabric.ports),
             "buffers": len(fabric.switches),
             "responders": connections + 1,
-            "cache": (connections + 1) * _CACHE_ENTRIES_PER_CONNECTION + LEARNED_ENTRIES,
+            # A stream enters by a port once at most. Only the buckets are allocated ahead.
+            "cache": min(2 * connections * len(fabric.ports), _MOST_CACHE_BUCKETS)
+            + LEARNED_ENTRIES,
             "journeys": _JOURNEYS if journeys else 1,
             "reports": c.REPORTS if journeys else 1,
         }
@@ -89,6 +104,7 @@ class BpfSwitch:
         self.responders = self._array("responders", "struct responder")
         self.reports = self._array("reports", "struct report")
         self.lab.dilation = 1
+        self.lab.vlan = [segment.vlan for segment in fabric.segments.values()]
         self.lab.track_roce = journeys
         self.draws = random.Random(seed)
         self._wire_up(fabric)
@@ -140,9 +156,21 @@ class BpfSwitch:
             "dst_port": socket.htons(stream.dst_port),
             "protocol": stream.protocol,
             "dscp": stream.dscp,
+            "detail": stream.vlan,
         }
-        action = c.FLOW_SLOW if decision.slow else c.FLOW_FORWARD if decision.port else c.FLOW_DROP
-        entry = [action, decision.port.id if decision.port else 0, decision.queue]
+        ports = decision.ports
+        entry: dict[str, Any] = {
+            "action": c.FLOW_SLOW if decision.slow else c.FLOW_FORWARD if ports else c.FLOW_DROP,
+            "port": ports[0].id if ports else 0,
+            "queue": decision.queue,
+        }
+        if balancing := decision.balancing:
+            entry |= {
+                "balancing": BALANCING_MODES[balancing.mode],
+                "flowlet_gap": round(balancing.flowlet_gap * PS),
+                "choice_count": len(ports),
+                "choices": [port.number - 1 for port in ports],
+            }
         self._update(
             "cache", ffi.new("struct flow_key *", key), ffi.new("struct flow_entry *", entry)
         )
@@ -157,7 +185,7 @@ class BpfSwitch:
                 socket.inet_ntoa(ip.to_bytes(4, sys.byteorder)) for ip in (key.src, key.dst)
             )
             ports = socket.ntohs(key.src_port), socket.ntohs(key.dst_port)
-            yield Miss(key.port, src, dst, key.protocol, *ports, key.dscp)
+            yield Miss(key.port, src, dst, key.protocol, *ports, key.dscp, key.detail)
 
     def event_ring(self) -> tuple[mmap.mmap, mmap.mmap, int]:
         """Return the consumer's page, the producer's page with the data after it, and the size."""

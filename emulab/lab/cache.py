@@ -4,7 +4,7 @@ import dataclasses
 import re
 
 from emulab.datapath.bindings import c
-from emulab.datapath.switch import LEARNED_ENTRIES, BpfSwitch, Decision
+from emulab.datapath.switch import BALANCING_MODES, LEARNED_ENTRIES, Balancing, BpfSwitch, Decision
 from emulab.errors import LabError
 from emulab.lab import trace
 from emulab.lab.network import bridge_name, representor_name
@@ -25,7 +25,9 @@ class FlowCache:
         self._streams = [streams(plan.scenario, plan.fabric, each) for each in plan.connections]
         self._entries: dict[Arrival, Decision] = {}
         self._traced: dict[Arrival, trace.Actions] = {}
-        self._nics = {port.ip: port for port in plan.fabric.ports if port.is_nic}
+        self._nics = {nic.ip: nic for own in plan.fabric.addresses.values() for nic in own}
+        self._control_dscp = plan.scenario.classes["control"].dscp
+        self.balancing: dict[str, Balancing] = {}  # by switch
         self._learned = 0
         self._revision: list[str] = []
         numbers = dict(re.findall(r"^\s+(rep\d+) \d+/(\d+):", ovs.ask("dpif/show"), re.MULTILINE))
@@ -38,11 +40,48 @@ class FlowCache:
         # For each connection, the way of its data and of its ACKs. None if there is none.
         self.paths: list[tuple[Path | None, Path | None]] = []
 
+    def set_balancing(self, switch: str, mode: str | None, flowlet_gap: float) -> None:
+        """A call of emulab.control.LabApi."""
+        if switch not in self._fabric.switches:
+            raise ValueError(f"there is no switch {switch!r}")
+        if mode is None:
+            self.balancing.pop(switch, None)
+        elif mode not in BALANCING_MODES:
+            raise ValueError(
+                f"mode must be None or one of {', '.join(BALANCING_MODES)}, not {mode!r}"
+            )
+        elif self._bypassed:
+            raise ValueError("only the flow cache can do that, and the datapath is ovs")
+        elif not (isinstance(flowlet_gap, int | float) and 0 <= flowlet_gap <= 1e3):
+            raise ValueError(f"flowlet_gap must be from 0 to 1000 seconds, not {flowlet_gap!r}")
+        else:
+            self.balancing[switch] = Balancing(mode, flowlet_gap)
+        self._revision = []
+
+    def revision(self) -> list[str]:
+        """Return what changes whenever rules or ports do."""
+        counters = [("rev_flow_table",), ("rev_port_toggled",)]
+        return self._ovs.ask_many("coverage/read-counter", counters)
+
+    def crossed(self, connection: int) -> set[int]:
+        """Return every port that the connection's data may take."""
+        data, entries = self._streams[connection][0], self._entries
+        taken = [data.src]
+        for port in taken:
+            decision = entries.get((self._fabric.peer(port), data), Decision())
+            taken += [onward for onward in decision.ports if onward not in taken]
+        return {port.id for port in taken}
+
+    def turns(self) -> dict[int, set[int]]:
+        """Return, for each port, those by which its frames leave the next switch."""
+        turns: dict[int, set[int]] = {}
+        for (ingress, _), decision in list(self._entries.items()):
+            turns.setdefault(ingress.peer, set()).update(port.id for port in decision.ports)
+        return turns
+
     def refresh(self) -> bool:
         """Trace every stream again if rules or ports have changed. Return whether they had."""
-        counters = ("rev_flow_table", "rev_port_toggled")
-        revision = [self._ovs.ask("coverage/read-counter", name) for name in counters]
-        if revision == self._revision:
+        if (revision := self.revision()) == self._revision:
             return False
         self._revision = revision
         self._traced = {}
@@ -67,7 +106,9 @@ class FlowCache:
             src, dst = self._nics.get(miss.src), self._nics.get(miss.dst)
             if not src or not dst:
                 continue
-            stream = Stream(src, dst, miss.protocol, miss.src_port, miss.dst_port, miss.dscp, 0)
+            stream = Stream(
+                src, dst, miss.protocol, miss.src_port, miss.dst_port, miss.dscp, 0, miss.vlan
+            )
             ingress = self._fabric.ports[miss.ingress]
             if (ingress, stream) in self._entries or self._learned >= LEARNED_ENTRIES // 2:
                 continue
@@ -79,11 +120,34 @@ class FlowCache:
             self._entries |= found
             self._learned += len(found)
 
-    def _outcome(self, stream: Stream, actions: trace.Actions) -> tuple[list[Port], Stream]:
-        outputs = [self._outputs[name] for name in actions.outputs if name in self._outputs]
-        if actions.dscp is None:
-            return outputs, stream
-        return outputs, dataclasses.replace(stream, dscp=actions.dscp)
+    def _decide(self, ingress: Port, stream: Stream) -> tuple[Decision, Stream]:
+        """Return what a switch does with a traced stream, and what the stream is afterwards."""
+        actions, own = self._traced[ingress, stream], self._fabric.ports_of[ingress.node]
+        ports = [self._outputs[name] for name in actions.outputs if name in self._outputs]
+        balancing = self.balancing.get(ingress.node)
+        # ACKs and CNPs keep to one path, as they must arrive in order.
+        if (
+            balancing
+            and ports
+            and actions.plain
+            and actions.members
+            and stream.dscp != self._control_dscp
+        ):
+            ports += [
+                p for p in own if p.number in actions.members and p not in (ports[0], ingress)
+            ]
+            if len(ports) > c.MOST_CHOICES:
+                raise LabError(
+                    f"{ingress.node} can spread a flow over {c.MOST_CHOICES} ports at most"
+                )
+        else:
+            balancing = None
+        decision = Decision(
+            tuple(ports), actions.queue, self._bypassed or not actions.plain, balancing
+        )
+        return decision, stream if actions.dscp is None else dataclasses.replace(
+            stream, dscp=actions.dscp
+        )
 
     def _trace(self, arrivals: list[Arrival]) -> None:
         """Ask Open vSwitch about these, and about all that they lead to, hop by hop."""
@@ -101,21 +165,18 @@ class FlowCache:
                     raise LabError(
                         f"a rule on {ingress.node} picks queue {actions.queue}; use 0 to 7"
                     )
-                outputs, onward = self._outcome(stream, actions)
-                arrivals += [(self._fabric.peer(port), onward) for port in outputs]
+                decision, onward = self._decide(ingress, stream)
+                arrivals += [(self._fabric.peer(port), onward) for port in decision.ports]
 
     def _follow(self, path: Path, stream: Stream, found: dict[Arrival, Decision]) -> Path | None:
         """Follow a traced stream from the end of `path`. Return its whole way to the receiver."""
         ingress = self._fabric.peer(path[-1])
         if ingress.is_nic or (ingress, stream) in found:
-            return path if ingress == stream.dst else None
-        actions = self._traced[ingress, stream]
-        outputs, onward = self._outcome(stream, actions)
+            return path if ingress.id == stream.dst.id else None
+        decision, onward = self._decide(ingress, stream)
         found[ingress, stream] = Decision()  # so that a loop in the rules ends here
-        ways = [self._follow((*path, port), onward, found) for port in outputs]
+        ways = [self._follow((*path, port), onward, found) for port in decision.ports]
         # Moved behind its next hops: they must be in the cache before a packet can reach them.
         del found[ingress, stream]
-        found[ingress, stream] = Decision(
-            outputs[0] if outputs else None, actions.queue, self._bypassed or not actions.plain
-        )
+        found[ingress, stream] = decision
         return next((way for way in ways if way), None)

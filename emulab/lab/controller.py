@@ -6,7 +6,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Pipe, wait
 from typing import Any
 
-from emulab.control.api import Briefing
+from emulab.control.api import OPENFLOW_PORT, Briefing, PortNews
 from emulab.errors import LabError
 from emulab.lab import sandbox
 from emulab.plan.plan import Plan
@@ -16,7 +16,9 @@ _ANSWER_WALL_SECONDS = 120
 
 class Controller:
     def __init__(self, plan: Plan) -> None:
-        self._briefing = Briefing(plan.scenario, plan.fabric, plan.connections)
+        remote = plan.scenario.controller.remote
+        self.port = OPENFLOW_PORT + bool(remote and remote.port == OPENFLOW_PORT)
+        self._briefing = Briefing(plan.scenario, plan.fabric, plan.connections, self.port)
         (self._calls, their_calls), (self._ticks, their_ticks) = Pipe(), Pipe()
         theirs = [their_calls.fileno(), their_ticks.fileno()]
         self._process = subprocess.Popen(
@@ -38,10 +40,10 @@ class Controller:
             raise self._ended() from None
         self.tick_periods = self.await_answer()
 
-    def tick(self, now: float, due: list[int]) -> None:
-        """Wake the apps at these places of `tick_periods`. It answers when they are done."""
+    def tick(self, now: float, due: list[int], news: list[PortNews]) -> None:
+        """Wake the apps at these places of `tick_periods`, and tell all the news."""
         try:
-            self._ticks.send((now, due))
+            self._ticks.send((now, due, news))
         except OSError:
             raise self._ended() from None
 

@@ -11,6 +11,7 @@ from emulab.lab import cpus, sandbox, stacks
 from emulab.lab.cache import FlowCache
 from emulab.lab.controller import Controller
 from emulab.lab.ports import Ports
+from emulab.lab.remote import RemoteController
 from emulab.lab.site import Site
 from emulab.plan.plan import Plan
 
@@ -18,7 +19,10 @@ from emulab.plan.plan import Plan
 def _needs_journeys(plan: Plan) -> bool:
     """They cost time on every hop, so a lab goes without them if it can."""
     scenario = plan.scenario
-    laws = {scenario.congestion_control(each.traffic_class).name for each in plan.connections}
+    laws = {
+        scenario.congestion_control(*each).name
+        for each in {(c.traffic_class, c.network) for c in plan.connections}
+    }
     return (
         plan.uses_kernel
         or bool(scenario.capture)
@@ -32,6 +36,7 @@ class Lab:
 
     def __init__(self, plan: Plan, dilation: int, cpu: int, site: Site | None = None) -> None:
         self.controller = Controller(plan)  # first, since os-ken takes long to import
+        self.fabric = plan.fabric
         self.site = site or Site(plan, cpu)
         self.ovs, self.network = self.site.ovs, self.site.network
         self.switch = BpfSwitch(
@@ -46,15 +51,21 @@ class Lab:
         self.ports.build(self.network, self.pump)
         if plan.uses_kernel:
             stacks.prepare_stacks(plan, dilation, self.network)
-
-        calls = ("set_queue", "set_buffer", "set_pause", "queue_stats")
-        self.controller.methods = {name: getattr(self.ports, name) for name in calls}
-        self.controller.methods["now"] = self.now
-        self.controller.brief()
-        self.network.connect_controller()
-        self.controller.await_answer()
-        self.ports.flush()
         self.cache = FlowCache(plan, self.ovs, self.switch)
+
+        calls = ("set_queue", "set_buffer", "set_pause", "set_credits", "queue_stats")
+        self.controller.methods = {name: getattr(self.ports, name) for name in calls}
+        self.controller.methods |= {"now": self.now, "set_balancing": self.cache.set_balancing}
+        remote = plan.scenario.controller.remote
+        self.remote = RemoteController(remote) if remote else None
+        self.controller.brief()
+        if self.remote:
+            self.remote.await_listening()
+        self.network.connect_controllers([self.controller.port, *([remote.port] if remote else [])])
+        self.controller.await_answer()
+        if self.remote:
+            self.remote.await_rules(self.cache.revision)
+        self.ports.flush()
         self.cache.refresh()
 
         for task in Path("/proc").glob("[0-9]*/task/*"):

@@ -18,7 +18,6 @@ from mininet.net import Mininet
 from mininet.node import Host, OVSSwitch
 from mininet.topo import Topo
 
-from emulab.control.api import OPENFLOW_PORT
 from emulab.datapath.bindings import c
 from emulab.errors import LabError
 from emulab.lab.sandbox import SYSFS
@@ -32,7 +31,7 @@ _REPRESENTOR_QUEUE = 10_000  # packets that may wait for Open vSwitch
 def bridge_name(fabric: Fabric, switch: str) -> str:
     """Return the switch's own name, unless its ports' names would then be too long."""
     longest = f"{switch}-eth{len(fabric.ports_of[switch])}"
-    return switch if len(longest) <= _LONGEST_NAME else f"s{fabric.datapath_id(switch)}"
+    return switch if len(longest) <= _LONGEST_NAME else f"br{fabric.datapath_id(switch)}"
 
 
 def device_name(fabric: Fabric, port: Port) -> str:
@@ -47,7 +46,7 @@ def representor_name(port: Port) -> str:
 class FabricTopo(Topo):
     def build(self, fabric: Fabric, mtu: int) -> None:
         for host in fabric.hosts:
-            self.addHost(host)
+            self.addHost(host, addresses=fabric.addresses[host])
         for switch in fabric.switches:
             self.addSwitch(bridge_name(fabric, switch), dpid=f"{fabric.datapath_id(switch):x}")
         for port in fabric.ports:
@@ -96,11 +95,13 @@ class FabricHost(Host):
         with inside(self.pid):
             silence_ipv6()
 
-    def config(self, **_params: Any) -> dict[str, Any]:
-        lines = ["link set lo up"]
-        for nic in self.intfList():
-            nic.ip, nic.prefixLen = nic.fabric_port.ip, PREFIX_LENGTH
-            lines += [f"address add {nic.ip}/{PREFIX_LENGTH} dev {nic}", f"link set {nic} up"]
+    def config(self, addresses: Sequence[Port] = (), **_params: Any) -> dict[str, Any]:
+        nics = {nic.fabric_port.id: nic for nic in self.intfList()}
+        lines = [f"link set {nic} up" for nic in ("lo", *nics.values())]
+        for address in addresses:
+            nic = nics[address.id]
+            nic.ip, nic.prefixLen = nic.ip or address.ip, PREFIX_LENGTH
+            lines.append(f"address add {address.ip}/{PREFIX_LENGTH} dev {nic}")
         with inside(self.pid):
             batch("ip", lines)
         return {}
@@ -180,11 +181,15 @@ class Network:
         counters = (SYSFS / "class/net").glob("rep*/statistics/tx_dropped")
         return sum(int(counter.read_text()) for counter in counters)
 
-    def connect_controller(self) -> None:
-        commands = []
+    def connect_controllers(self, ports: Sequence[int]) -> None:
+        commands: list[str] = []
+        targets = [f"tcp:127.0.0.1:{port}" for port in ports]
         for switch in self.mininet.switches:
-            commands += ["--", "set-controller", switch.name, f"tcp:127.0.0.1:{OPENFLOW_PORT}"]
-            commands += ["--", "set", "controller", switch.name, "inactivity_probe=0"]
+            names = [f"@c{len(commands)}_{n}" for n in range(len(targets))]
+            for name, target in zip(names, targets, strict=True):
+                commands += ["--", f"--id={name}", "create", "controller", f'target="{target}"']
+                commands += ["inactivity_probe=0", "max_backoff=1000"]
+            commands += ["--", "set", "bridge", switch.name, f"controller={','.join(names)}"]
         run("ovs-vsctl", *commands)
 
     def forget_controller(self) -> None:

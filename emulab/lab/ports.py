@@ -2,15 +2,18 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from emulab.control.api import EcnCurve, QueueStats
 from emulab.datapath import shaping
-from emulab.datapath.bindings import c
+from emulab.datapath.bindings import c, ps_per_kib
 from emulab.datapath.pump import Pump, Sockets, slack_seconds
 from emulab.datapath.switch import BpfSwitch
 from emulab.lab.network import Network, device_name, representor_name
 from emulab.lab.system import batch, inside
+from emulab.plan.clock import MOST_BURST_FRAMES
 from emulab.plan.plan import Plan
+from emulab.scenario.fields import NVLINK
 from emulab.topology.fabric import Port
 
 _MOST_ALPHA = 4096
@@ -36,6 +39,7 @@ class Ports:
     def __init__(self, plan: Plan, dilation: int, switch: BpfSwitch) -> None:
         self._plan, self._fabric, self._switch = plan, plan.fabric, switch
         self._dilation = dilation
+        self._is_metered = plan.is_elastic or bool(plan.scenario.switch.backplane)
         self._frame = plan.scenario.largest_train
         switch.lab.largest_frame = self._frame
         switch.lab.train_extra = self._frame - plan.scenario.largest_frame
@@ -47,14 +51,20 @@ class Ports:
         self._build_nics(network, pump)
 
     def _build_switches(self, network: Network, pump: Pump) -> None:
-        pins, sockets = self._switch.pins, Sockets(self._plan.is_elastic)
+        pins, sockets = self._switch.pins, Sockets(self._is_metered)
         lines = []
         for name in self._fabric.switches:
             self.set_buffer(name, self._plan.scenario.switch.buffer, _MOST_ALPHA, None)
+            backplane = (
+                self._fabric.network_of(name) != NVLINK and self._plan.scenario.switch.backplane
+            )
+            if backplane:
+                self._buffer(name).backplane_ps_per_kib = ps_per_kib(backplane)
             for port in self._fabric.ports_of[name]:
+                pump.outlets[port.id].needs_meter = bool(backplane)
                 self._switch.set_representor(port, network.representor_index(port))
                 pump.attach(port.id, sockets)
-                lines += self._root(pump, port, self._plan.burst_seconds)
+                lines += self._root(pump, port)
                 lines += shaping.hooks(device_name(self._fabric, port), pins["port_ingress"])
                 lines += shaping.hooks(representor_name(port), pins["representor_ingress"])
                 self._changed[port.id] = port
@@ -78,8 +88,7 @@ class Ports:
                     for number, queue in queues.items():
                         pump.outlets[nic.id].weight[number] = queue.share.weight
                     self._queues[nic.id] = queues
-                    # The pump paces a NIC, and must be free to catch up by all of its slack.
-                    lines += self._root(pump, nic, slack_seconds(self._plan.burst_seconds))
+                    lines += self._root(pump, nic)
                     device = device_name(self._fabric, nic)
                     lines += shaping.hooks(device, pins["port_ingress"], pins["nic_egress"])
                 self._apply(self._fabric.ports_of[host], lines)
@@ -95,14 +104,24 @@ class Ports:
             with inside(network.pid_of(host)):
                 batch("tc", (line for device in devices for line in shaping.removal(device)))
 
-    def _root(self, pump: Pump, port: Port, burst_seconds: float) -> list[str]:
-        burst = max(round(burst_seconds * port.rate / 8), self._frame)
-        wall_rate, is_elastic = port.rate / self._dilation, self._plan.is_elastic
-        if is_elastic:
-            outlet = pump.outlets[port.id]
-            outlet.wall_bytes_per_second, outlet.burst = min(round(wall_rate / 8), 2**32 - 1), burst
-        device = device_name(self._fabric, port)
-        return shaping.root(device, wall_rate, burst, self._frame, is_elastic and not port.is_nic)
+    def _size_outlet(self, pump: Pump, port: Port, rate: float) -> int:
+        """Return its burst. The pump paces a NIC, and must be free to catch up by all its slack."""
+        seconds, outlet = self._plan.burst_seconds, pump.outlets[port.id]
+        burst = round((slack_seconds(seconds) if port.is_nic else seconds) * rate / 8)
+        outlet.wall_bytes_per_second = min(round(rate / self._dilation / 8), 2**32 - 1)
+        outlet.burst = burst = max(burst, self._frame)
+        outlet.grant = min(burst, MOST_BURST_FRAMES * self._frame) // 2
+        return burst
+
+    def _root(self, pump: Pump, port: Port) -> list[str]:
+        device, burst = device_name(self._fabric, port), self._size_outlet(pump, port, port.rate)
+        is_metered = self._is_metered and not port.is_nic
+        return shaping.root(device, port.rate / self._dilation, burst, self._frame, is_metered)
+
+    def set_rate(self, pump: Pump, port: Port, rate: float) -> None:
+        self._switch.ports[port.id].ps_per_kib = ps_per_kib(rate)
+        self._size_outlet(pump, port, rate)
+        pump.reshape(port.id)
 
     def _apply(self, ports: Collection[Port], lines: list[str]) -> None:
         """Change tc first: the switch must not pick a queue that is not there yet."""
@@ -139,6 +158,9 @@ class Ports:
         _require(f"a port of {switch}", number, int, 1, len(ports))
         return ports[int(number) - 1]
 
+    def _buffer(self, switch: str) -> Any:
+        return self._switch.buffers[self._switch.ports[self._ports_of(switch)[0].id].node]
+
     # The calls of emulab.control.LabApi.
 
     def set_queue(
@@ -167,12 +189,11 @@ class Ports:
             self._changed[port.id] = port
 
     def set_buffer(self, switch: str, pool: int, lossy_alpha: float, limit: int | None) -> None:
-        first = self._ports_of(switch)[0]
+        buffer = self._buffer(switch)
         _require("pool", pool, int, 0, self._plan.scenario.switch.buffer)
         _require("lossy_alpha", lossy_alpha, float, 0, _MOST_ALPHA)
         limit = _MOST_BYTES if limit is None else limit
         _require("lossy_limit", limit, int, 1, _MOST_BYTES)
-        buffer = self._switch.buffers[self._switch.ports[first.id].node]
         buffer.pool, buffer.lossy_alpha = int(pool), round(lossy_alpha * c.UNITY)
         buffer.lossy_limit = int(limit)
 
@@ -181,6 +202,13 @@ class Ports:
         _require("alpha", alpha, float, 0, _MOST_ALPHA)
         _require("headroom", headroom, int, 0, self._plan.scenario.switch.buffer)
         shared.pfc_alpha, shared.headroom = round(alpha * c.UNITY), int(headroom)
+
+    def set_credits(self, switch: str, number: int, lane_buffer: int) -> None:
+        shared = self._switch.ports[self._port(switch, number).id]
+        _require("lane_buffer", lane_buffer, int, 2 * self._frame, _MOST_BYTES)
+        if self._switch.lab.sent:
+            raise ValueError("credits are set before the first packet")
+        shared.lane_buffer = int(lane_buffer)
 
     def queue_stats(self, switch: str) -> list[QueueStats]:
         return [

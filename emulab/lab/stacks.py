@@ -28,8 +28,11 @@ def _compute_checksums(device: str) -> None:
 def name_hosts(fabric: Fabric) -> None:
     """Cover /etc/hosts, in the sandbox alone: h0, or h0.storage on a further network."""
     lines = ["127.0.0.1 localhost"]
-    for nic in (port for port in fabric.ports if port.is_nic):
-        lines.append(f"{nic.ip} {nic.node}{f'.{nic.network}' * (nic.network != MAIN_NETWORK)}")
+    for network, segment in fabric.segments.items():
+        suffix = f".{network}" * (network != MAIN_NETWORK)
+        lines += [
+            f"{nic.ip} {h}{suffix}" for h in segment.hosts for nic in fabric.nics_of(h, network)[:1]
+        ]
     (SCRATCH / "hosts").write_text("\n".join([*lines, ""]))
     if Path("/etc/hosts").exists():
         run("mount", "--bind", SCRATCH / "hosts", "/etc/hosts")
@@ -43,7 +46,8 @@ def _lines(plan: Plan, dilation: int, nic: Port) -> list[str]:
     timeout_ms = round(tcp.min_timeout * dilation * 1e3)
     return [
         f"link set {device} gso_max_segs 1",
-        f"route replace {subnet} dev {device} mtu lock {tcp.mtu} rto_min {timeout_ms}ms "
+        f"route replace {subnet} dev {device} src {nic.ip} "
+        f"mtu lock {plan.scenario.mtu(nic.network)} rto_min {timeout_ms}ms "
         f"quickack 1 features ecn congctl {tcp.congestion_control}",
         *(f"neighbour add {other.ip} lladdr {other.mac} dev {device}" for other in others),
     ]
@@ -51,7 +55,7 @@ def _lines(plan: Plan, dilation: int, nic: Port) -> list[str]:
 
 def prepare_stacks(plan: Plan, dilation: int, network: Network) -> None:
     for host in plan.fabric.hosts:
-        nics = plan.fabric.ports_of[host]
+        nics = plan.fabric.addresses[host][::-1]  # so that the route of a network's first NIC wins
         with inside(network.pid_of(host)):
             for name in ("all", "lo"):  # delayed frames enter by the loopback
                 Path(f"/proc/sys/net/ipv4/conf/{name}/rp_filter").write_text("0")

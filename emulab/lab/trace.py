@@ -14,6 +14,7 @@ class Actions:
     queue: int
     dscp: int | None  # if it is rewritten
     plain: bool  # nothing but a queue and at most one output, so the cache can do it
+    members: tuple[int, ...] = ()  # the OpenFlow ports of the bundle that chose the output
 
 
 def describe(ingress: Port, stream: Stream) -> str:
@@ -24,6 +25,8 @@ def describe(ingress: Port, stream: Stream) -> str:
         f"in_port={ingress.number},{transport},dl_src={stream.src.mac},dl_dst={stream.dst.mac},"
         f"nw_src={stream.src.ip},nw_dst={stream.dst.ip},nw_tos={stream.dscp << 2},"
         f"nw_ecn={stream.ecn},nw_ttl={TTL}"
+        + f",dl_vlan={stream.vlan},dl_vlan_pcp=0"
+        * bool(stream.vlan)
     )
 
 
@@ -55,4 +58,6 @@ def parse_actions(trace: str) -> Actions:
             plain = False
             if tos := re.match(r"set\(ipv4\(.*tos=(\w+)", action):
                 dscp = int(tos[1], 0) >> 2
-    return Actions(tuple(outputs), queue, dscp, plain and len(outputs) <= 1)
+    bundles = re.findall(r"^\s+bundle\(.*(?:members|slaves):([\d,]+)\)", trace, re.MULTILINE)
+    members = tuple(map(int, bundles[0].split(","))) if len(bundles) == 1 else ()
+    return Actions(tuple(outputs), queue, dscp, plain and len(outputs) <= 1, members)

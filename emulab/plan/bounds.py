@@ -1,13 +1,16 @@
 """Each job's traffic, and the least time that it can take on an otherwise idle fabric."""
 
+import functools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from emulab import wire
+from emulab.scenario.controller import SPREADING
 from emulab.scenario.schema import Scenario
-from emulab.topology.paths import Path
+from emulab.topology.fabric import Fabric, Port
+from emulab.topology.paths import Path, Paths
 from emulab.workload.graph import Connection, Graph, Job
 
 
@@ -39,28 +42,40 @@ class Bound:
 @dataclass(frozen=True)
 class _Traffic:
     scenario: Scenario
+    fabric: Fabric
+    routes: Paths
     connections: Sequence[Connection]
     paths: Sequence[Path]
 
-    def payload(self, connection: int) -> int:
-        return self.scenario.payload(self.connections[connection].transport)
-
     def wire_bytes(self, connection: int, size: int) -> int:
-        return wire.wire_bytes(
-            size, self.payload(connection), self.connections[connection].transport
-        )
+        own = self.connections[connection]
+        return wire.wire_bytes(size, own.payload, own.transport)
+
+    def send_seconds(self, connection: int, size: int) -> float:
+        own, path = self.connections[connection], self.paths[connection]
+        rate = min(port.rate for port in path)
+        if own.stripes > 1 or self.scenario.load_balancing(own.network) in SPREADING:
+            ways = self.paths[connection : connection + own.stripes]
+            rate = min(sum(port.rate for port in {way[end] for way in ways}) for end in (0, -1))
+        seconds = max(self.wire_bytes(connection, size) / rate, size / (own.most_rate or math.inf))
+        return seconds * 8 + sum(port.latency for port in path)
+
+    def cuts(self, connection: int) -> Iterator[tuple[Port, ...]]:
+        """Yield sets of ports through each of which all of a connection's data must pass."""
+        first, *trunks, last = self.paths[connection]
+        yield from ((self.fabric.ports[first.id],), (last,))
+        if trunks:
+            yield tuple(self.routes.next_hops(trunks[0].node, self.fabric.peer(last)))
+            yield tuple(map(self.fabric.peer, self.routes.next_hops(last.node, first)))
 
 
 def _critical_path(graph: Graph, traffic: _Traffic, waits: bool) -> float:
     ends: list[float] = []
+    send_seconds = functools.cache(traffic.send_seconds)
     for op in graph.ops:
-        seconds = op.seconds * waits
-        if op.connection is not None:
-            path = traffic.paths[op.connection]
-            seconds = traffic.wire_bytes(op.connection, op.size) * 8 / min(p.rate for p in path)
-            if most_rate := traffic.connections[op.connection].most_rate:
-                seconds = max(seconds, op.size * 8 / most_rate)
-            seconds += sum(port.latency for port in path)
+        seconds = (
+            op.seconds * waits if op.connection is None else send_seconds(op.connection, op.size)
+        )
         ends.append(max((ends[before] for before in op.after), default=0.0) + seconds)
     return max(ends)
 
@@ -70,23 +85,20 @@ def _sent(graph: Graph, traffic: _Traffic) -> dict[int, Sent]:
     alike = Counter((op.connection, op.size) for op in graph.ops)
     for (connection, size), times in alike.items():
         if connection is not None:
-            packets = wire.packets_in(size, traffic.payload(connection))
-            sent[connection].add(times, 1, packets, traffic.wire_bytes(connection, size))
+            own = traffic.connections[connection]
+            for stripe, part in own.split(size):
+                packets = wire.packets_in(part, own.payload)
+                sent[stripe].add(times, 1, packets, traffic.wire_bytes(stripe, part))
     return sent
 
 
 def _busiest_links(sent: dict[int, Sent], traffic: _Traffic) -> float:
     """Return the longest time that a NIC, or the uplinks of a leaf together, need."""
-    seconds: dict[object, float] = {}
+    sizes: dict[tuple[Port, ...], float] = defaultdict(float)
     for connection, own in sent.items():
-        first, *trunks, last = traffic.paths[connection]
-        rates: dict[object, float] = {first.id: first.rate, last.id: last.rate}
-        if trunks:
-            together = trunks[0].rate * traffic.scenario.topologies[first.network].spines
-            rates |= {("up", trunks[0].node): together, ("down", last.node): together}
-        for link, rate in rates.items():
-            seconds[link] = seconds.get(link, 0.0) + own.wire_bytes * 8 / rate
-    return max(seconds.values(), default=0.0)
+        for cut in dict.fromkeys(traffic.cuts(connection)):
+            sizes[cut] += own.wire_bytes
+    return max((size * 8 / sum(p.rate for p in cut) for cut, size in sizes.items()), default=0.0)
 
 
 def _triggered_rounds(job: Job, parent: Bound) -> int:
@@ -102,9 +114,10 @@ def bounds(
     connections: Sequence[Connection],
     paths: Sequence[Path],
     scenario: Scenario,
+    fabric: Fabric,
 ) -> dict[str, Bound]:
     """`paths` holds one shortest path for each connection."""
-    traffic = _Traffic(scenario, connections, paths)
+    traffic = _Traffic(scenario, fabric, Paths(fabric), connections, paths)
     found: dict[str, Bound] = {}
     least_seconds = 0.0
     for job in sorted(jobs, key=lambda job: (job.endless, job.trigger is not None)):

@@ -1,19 +1,21 @@
 """Checks that need the fabric or the built jobs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from emulab.errors import suggest
 from emulab.plan import clock
+from emulab.scenario.controller import SPREADING
 from emulab.scenario.document import Key
-from emulab.scenario.fields import MAIN_NETWORK
-from emulab.scenario.jobs import FlowsJob
+from emulab.scenario.fields import MAIN_NETWORK, NVLINK
 from emulab.scenario.messages import Problem
+from emulab.scenario.network_checks import topology_key
 from emulab.scenario.schema import Scenario
-from emulab.topology.buffers import shared_pool
+from emulab.scenario.topologies import Graph
+from emulab.topology.buffers import ecn_thresholds, lane_buffer, shared_pool
 from emulab.topology.fabric import Fabric
 from emulab.topology.paths import Paths
-from emulab.units import show_size, show_time
-from emulab.workload.graph import Job
+from emulab.units import show_rate, show_size, show_time
+from emulab.workload.graph import Connection, Job
 
 
 def check_fabric(scenario: Scenario, fabric: Fabric) -> Iterator[Problem]:
@@ -26,29 +28,48 @@ def check_fabric(scenario: Scenario, fabric: Fabric) -> Iterator[Problem]:
             f"reserves and PFC headroom take {show_size(scenario.switch.buffer - pool)}",
         )
     for network, shape in scenario.topologies.items():
-        key = ("topology",) if network == MAIN_NETWORK else ("networks", network, "topology")
-        named = [change.between for change in shape.links]
-        yield from _check_links(fabric, named, (*key, "links"), "between", network)
+        named = [] if isinstance(shape, Graph) else [change.between for change in shape.links]
+        owners = (network, NVLINK) if network == MAIN_NETWORK else (network,)
+        yield from _check_links(fabric, named, (*topology_key(network), "links"), "between", owners)
     named = [capture.link for capture in scenario.capture]
-    yield from _check_links(fabric, named, ("capture",), "link", None)
+    yield from _check_links(fabric, named, ("capture",), "link", fabric.networks)
+    yield from _check_ports(scenario, fabric)
+    if (
+        balancing := scenario.controller.load_balancing
+    ) in SPREADING and scenario.datapath == "ovs":
+        reason = scenario.controller.counter_reader() or "datapath is ovs"
+        cause = f"{balancing} is the flow cache's work, which is off because {reason}"
+        yield Problem(("controller", "load_balancing"), cause)
+
+
+def _check_ports(scenario: Scenario, fabric: Fabric) -> Iterator[Problem]:
+    unlike = {(p.network, p.rate, p.delay): p for p in fabric.ports if not p.is_nic}
+    least = 2 * scenario.largest_train
+    for port in (port for port in unlike.values() if port.network != NVLINK):
+        if scenario.has_credits(port.network) and lane_buffer(scenario, port) < least:
+            cause = f"must hold two of the largest frames or trains, {least:,} bytes"
+            yield Problem(("networks", port.network, "lane_buffer"), cause)
+        for name, each in scenario.classes.items():
+            if each.ecn and (limits := ecn_thresholds(scenario, each.ecn, port))[0] >= limits[1]:
+                yield Problem(
+                    ("classes", name, "ecn"),
+                    f"kmin ({show_size(limits[0])}) must be below kmax ({show_size(limits[1])}) "
+                    f"on ports of {show_rate(port.rate)}; set both",
+                )
 
 
 def _check_links(
-    fabric: Fabric, named: list[list[str]], key: Key, field: str, network: str | None
+    fabric: Fabric, named: list[list[str]], key: Key, field: str, networks: Collection[str]
 ) -> Iterator[Problem]:
-    for index, (node, neighbour) in enumerate(named):
-        port = fabric.port_toward(node, neighbour)
-        if node not in fabric.ports_of:
-            cause = f"there is no node {node}"
-        elif port is None or network not in (None, port.network):
-            ports = [p for p in fabric.ports_of[node] if network in (None, p.network)]
-            others = ", ".join(fabric.peer(p).node for p in ports) or "none in this network"
-            cause = f"{node} has no link to {neighbour}; its neighbours are {others}"
-        elif {node, neighbour} in map(set, named[:index]):
-            cause = "this link is listed twice"
-        else:
-            continue
-        yield Problem((*key, index, field), cause)
+    for index, ends in enumerate(named):
+        try:
+            port = fabric.links_between(*ends)[0]
+            if (network := (fabric.peer(port) if port.is_nic else port).network) not in networks:
+                raise ValueError(f"this link belongs to the network {network}")
+            if set(ends) in map(set, named[:index]):
+                raise ValueError("this link is listed twice")
+        except ValueError as error:
+            yield Problem((*key, index, field), str(error))
 
 
 def check_clock(load: clock.Load, dilation: int) -> Iterator[Problem]:
@@ -70,29 +91,32 @@ def check_train(load: clock.Load) -> Iterator[Problem]:
     scenario, key = load.scenario, ("clock", "train")
     if not scenario.clock.train:
         return
-    if scenario.train_packets == 1:
-        yield Problem(key, f"must hold two packets, so at least {2 * scenario.nic.payload:,} bytes")
+    payload = min((c.payload for c in load.connections if c.transport == "roce"), default=0)
+    if payload and scenario.train_packets(payload) == 1:
+        yield Problem(key, f"must hold two packets, so at least {2 * payload:,} bytes")
     elif scenario.capture:
         yield Problem(key, "a capture would show whole trains, which no wire carries; remove one")
-    elif all(connection.transport != "roce" for connection in load.connections):
+    elif not payload:
         yield Problem(key, "only RoCE packets form trains, and no job here sends any")
 
 
-def check_via(scenario: Scenario, fabric: Fabric, routes: Paths) -> Iterator[Problem]:
-    for name, job in scenario.traffic_jobs.items():
-        for index, flow in enumerate(job.flows) if isinstance(job, FlowsJob) else ():
-            if flow.via is None or flow.src not in fabric.hosts or flow.dst not in fabric.hosts:
-                continue
-            ends = fabric.nic(flow.src, job.network), fabric.nic(flow.dst, job.network)
-            crossed = dict.fromkeys(
-                port.node for path in routes.between(*ends) for port in path[1:]
-            )
-            if flow.via not in crossed:
-                yield Problem(
-                    ("jobs", name, "flows", index, "via"),
-                    f"no shortest path from {flow.src} to {flow.dst} crosses {flow.via}; "
-                    f"{suggest('', crossed)}",
-                )
+def check_connections(
+    jobs: Sequence[Job], connections: Sequence[Connection], fabric: Fabric, routes: Paths
+) -> Iterator[Problem]:
+    for own in connections:
+        if own.most_rate and own.most_rate > (line_rate := own.ends(fabric)[0].rate):
+            yield Problem(("jobs", own.job, "rate"), f"is above the NIC's {show_rate(line_rate)}")
+    for job in jobs:
+        for index, (flow, first) in enumerate(job.flows):
+            for own in connections[first : first + connections[first].stripes] if flow.via else ():
+                ports = routes.shares(*own.ends(fabric))
+                crossed = dict.fromkeys(port.node for port in ports if not port.is_nic)
+                if flow.via not in crossed:
+                    yield Problem(
+                        ("jobs", job.name, "flows", index, "via"),
+                        f"no shortest path from {flow.src} to {flow.dst} crosses {flow.via}; "
+                        f"{suggest('', crossed)}",
+                    )
 
 
 def check_triggers(jobs: Sequence[Job]) -> Iterator[Problem]:

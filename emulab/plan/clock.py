@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from emulab import wire
 from emulab.congestion.registry import SHIPPED
+from emulab.scenario.events import Slow
+from emulab.scenario.fields import NVLINK
 from emulab.scenario.jobs import CommandJob
 from emulab.scenario.schema import Scenario
-from emulab.topology.buffers import shared_pool
+from emulab.topology.buffers import ecn_thresholds, lane_buffer, shared_pool
 from emulab.topology.fabric import Fabric, Port
 from emulab.topology.paths import Path
 from emulab.workload.graph import Connection
@@ -58,18 +60,23 @@ def burst_seconds(load: Load) -> float:
     """
     scenario, fabric, switch = load.scenario, load.fabric, load.scenario.switch
     frame = scenario.largest_train
-    rate = max(port.rate for port in fabric.ports if port.is_nic)
+    # NVLink shares no port with the rest, and its credits bound its queues by themselves.
+    ports = [port for port in fabric.ports if port.network != NVLINK]
+    fastest = max((port for port in ports if port.is_nic), key=lambda port: port.rate)
     pool = min(shared_pool(scenario, fabric, name) for name in fabric.switches)
     thresholds = [pool * min(switch.lossy_alpha, switch.pfc_alpha, 1), switch.lossy_limit or pool]
-    for job in scenario.traffic_jobs.values():
-        if ecn := scenario.classes[job.traffic_class].ecn:
-            thresholds.append(ecn.thresholds(rate)[0])
+    unlike = {(port.network, port.rate, port.delay): port for port in ports}.values()
+    thresholds += [lane_buffer(scenario, p) for p in unlike if scenario.has_credits(p.network)]
+    for name in {connection.traffic_class for connection in load.connections}:
+        if ecn := scenario.classes[name].ecn:
+            thresholds.append(ecn_thresholds(scenario, ecn, fastest)[0])
     frames = min(max(min(thresholds) / 4 // frame, FEWEST_BURST_FRAMES), MOST_BURST_FRAMES)
-    return frames * wire.frame_seconds(frame, rate)
+    return frames * wire.frame_seconds(frame, fastest.rate)
 
 
 def slowest_dilation(load: Load) -> int:
-    slowest = min(port.rate for port in load.fabric.ports) / SLOWEST_SHAPED_RATE
+    slowed = (event.rate for event in load.scenario.events if isinstance(event, Slow))
+    slowest = min([*(port.rate for port in load.fabric.ports), *slowed]) / SLOWEST_SHAPED_RATE
     if load.uses_kernel:
         slowest = min(slowest, TCP_TIMEOUT_WALL_SECONDS[1] / load.scenario.tcp.min_timeout)
     return int(slowest)
@@ -78,13 +85,14 @@ def slowest_dilation(load: Load) -> int:
 def is_slowed(scenario: Scenario, connection: Connection) -> bool:
     """Whether marks hold it back before a buffer is full."""
     name = connection.traffic_class
-    return bool(scenario.classes[name].ecn) and scenario.congestion_control(name).name != "none"
+    law = scenario.congestion_control(name, connection.network)
+    return bool(scenario.classes[name].ecn) and law.name != "none"
 
 
 def feedback(scenario: Scenario, connection: Connection) -> tuple[int, bool]:
     """Return the packets for each ACK, and whether the law is told of ACKs."""
     choice, ack_every = (
-        scenario.congestion_control(connection.traffic_class),
+        scenario.congestion_control(connection.traffic_class, connection.network),
         scenario.nic.ack_every,
     )
     if not choice.is_shipped:  # a user's law is not looked into
@@ -106,25 +114,28 @@ def backlogged_rate(load: Load) -> float:
         is_lossless = scenario.classes[connection.traffic_class].pfc
         spreads |= is_lossless and not is_slowed(scenario, connection)
     uplinks = 0.0
-    for nics in climbers.values():
-        shape = scenario.topologies[next(iter(nics)).network]
-        if len(nics) * shape.link.rate > shape.uplink.rate:
-            uplinks += min(len(nics), shape.spines) * shape.uplink.rate
+    for leaf, nics in climbers.items():
+        trunks = [p.rate for p in load.fabric.ports_of[leaf] if not load.fabric.peer(p).is_nic]
+        if sum(nic.rate for nic in nics) > min(trunks):
+            uplinks += sum(trunks[: len(nics)])
     # If only pauses hold the senders back, the spines fill up as well.
     return uplinks * (1 + spreads) + sum(p.rate for p, nics in senders.items() if len(nics) > 1)
 
 
-def _tcp_cpu_share(scenario: Scenario, rate: float, links: int) -> float:
+def _tcp_cpu_share(scenario: Scenario, network: str, rate: float, links: int) -> float:
     """Each segment has an ACK, and waits in the NIC's HTB."""
     each = 2 * (links * LINK_CPU_SECONDS[scenario.datapath] + STACK_CPU_SECONDS)
-    return (each + BACKLOG_CPU_SECONDS) / wire.frame_seconds(scenario.tcp.mtu, rate)
+    return (each + BACKLOG_CPU_SECONDS) / wire.frame_seconds(scenario.mtu(network), rate)
 
 
 def _roce_cpu_share(scenario: Scenario, connection: Connection, rate: float, links: int) -> float:
     ack_every, is_told = feedback(scenario, connection)
     crossing = links * LINK_CPU_SECONDS[scenario.datapath]
-    each = crossing / scenario.train_packets + (crossing + LAW_CPU_SECONDS * is_told) / ack_every
-    return each / wire.frame_seconds(wire.largest_frame(scenario.nic.payload), rate)
+    each = (
+        crossing / scenario.train_packets(connection.payload)
+        + (crossing + LAW_CPU_SECONDS * is_told) / ack_every
+    )
+    return each / wire.frame_seconds(wire.largest_frame(connection.payload), rate)
 
 
 def _sending_cpu_shares(load: Load) -> Iterator[float]:
@@ -135,7 +146,7 @@ def _sending_cpu_shares(load: Load) -> Iterator[float]:
     for connection, path in zip(load.connections, load.paths, strict=True):
         rate = connection.most_rate or path[0].rate
         if connection.transport == "tcp":  # which sends no faster than its receiver takes
-            share = _tcp_cpu_share(scenario, rate, len(path))
+            share = _tcp_cpu_share(scenario, connection.network, rate, len(path))
             receivers[path[-1]] = max(receivers.get(path[-1], 0), share)
         else:
             key = path[0], connection.id if connection.most_rate else None
@@ -145,15 +156,16 @@ def _sending_cpu_shares(load: Load) -> Iterator[float]:
     if load.has_programs:
         commands = [job for job in scenario.jobs.values() if isinstance(job, CommandJob)]
         senders = len({job.host for job in commands if not job.daemon}) or 1
-        yield senders * _tcp_cpu_share(scenario, scenario.topology.link.rate, 4)
+        nics = (port for port in load.fabric.ports if port.is_nic and port.network != NVLINK)
+        yield senders * max(_tcp_cpu_share(scenario, nic.network, nic.rate, 4) for nic in nics)
 
 
 def automatic_dilation(load: Load) -> int:
     """Return a dilation that covers both peaks: all senders at line rate, and all queues full."""
     scenario, burst = load.scenario, burst_seconds(load)
-    frame_bits = wire.frame_seconds(
-        wire.train_frame(scenario.train_packets, scenario.nic.payload), 1
-    )
+    payloads = (each.payload for each in load.connections if each.transport == "roce")
+    payload = min(payloads, default=scenario.nic.payload)
+    frame_bits = wire.frame_seconds(wire.train_frame(scenario.train_packets(payload), payload), 1)
     needs = [
         sum(_sending_cpu_shares(load)) / CPU_SHARE,
         backlogged_rate(load) / frame_bits * BACKLOG_CPU_SECONDS / CPU_SHARE,
@@ -162,7 +174,7 @@ def automatic_dilation(load: Load) -> int:
     if load.uses_kernel:
         needs.append(TCP_TIMEOUT_WALL_SECONDS[0] / scenario.tcp.min_timeout)
     if load.has_programs:
-        shortest = 4 * min(port.latency for port in load.fabric.ports)
+        shortest = 4 * min(port.latency for port in load.fabric.ports if port.network != NVLINK)
         needs.append(PROGRAM_BURST_WALL_SECONDS / burst)
         needs.append(PROGRAM_ROUND_TRIP_WALL_SECONDS / max(shortest, burst / MOST_BURST_FRAMES))
     return round_up(max(needs))

@@ -15,7 +15,7 @@ SAMPLING_CPU_SECONDS = 0.03
 def _cpu_seconds(load: clock.Load, connection: int, sent: Sent, has_backlog: bool) -> float:
     scenario, own = load.scenario, load.connections[connection]
     ack_every, is_told = clock.feedback(scenario, own)
-    frames = max(sent.packets / scenario.train_packets, sent.messages)
+    frames = max(sent.packets / scenario.train_packets(own.payload), sent.messages)
     acks = max(sent.packets / ack_every, sent.messages)
     overflows = has_backlog and not clock.is_slowed(scenario, own)
     return (

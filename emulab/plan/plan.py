@@ -7,13 +7,14 @@ from typing import Literal
 from emulab.errors import BadInput
 from emulab.plan import checks, clock, cost
 from emulab.plan.bounds import Bound, bounds
+from emulab.plan.changes import Change, changes
 from emulab.scenario.checks import check_plug_ins
 from emulab.scenario.jobs import CheckpointJob, ReplayJob, SteppedJob
 from emulab.scenario.load import Variant, load
 from emulab.scenario.messages import Problem
 from emulab.scenario.schema import Scenario
+from emulab.topology.build import build_fabric
 from emulab.topology.fabric import Fabric
-from emulab.topology.leaf_spine import build_fabric
 from emulab.topology.paths import Path, Paths
 from emulab.units import show_time
 from emulab.workload.build import JobBuilder
@@ -32,6 +33,8 @@ class Plan:
     connections: tuple[Connection, ...]
     paths: tuple[Path, ...]  # one shortest path for each connection; the controller picks the real
     bounds: dict[str, Bound]
+    changes: tuple[Change, ...]
+    notes: tuple[str, ...]
     is_elastic: bool  # whether the clock may leave the dilation, while no TCP transfer runs
     dilation: int
     slowest_dilation: int
@@ -43,6 +46,11 @@ class Plan:
     def keeps_pace(self) -> bool:
         """Whether it runs at its dilation at any time, and so can be late."""
         return self.uses_kernel or not self.is_elastic
+
+    @property
+    def train_packets(self) -> int:
+        payloads = {each.payload for each in self.connections if each.transport == "roce"}
+        return max(map(self.scenario.train_packets, payloads), default=1)
 
     @property
     def least_seconds(self) -> float:
@@ -96,8 +104,10 @@ def _plans(variant: Variant, purpose: Purpose) -> list[Plan]:
     return [plan for single in singles if (plan := _plan(variant, single, purpose))]
 
 
-def _build_jobs(variant: Variant, scenario: Scenario) -> tuple[list[Job], list[Connection]]:
-    builder = JobBuilder(scenario)
+def _build_jobs(
+    variant: Variant, scenario: Scenario, fabric: Fabric
+) -> tuple[list[Job], list[Connection]]:
+    builder = JobBuilder(scenario, fabric)
     jobs = []
     for name, job in scenario.jobs.items():
         if isinstance(job, CheckpointJob) and not isinstance(scenario.jobs.get(job.of), SteppedJob):
@@ -111,12 +121,19 @@ def _build_jobs(variant: Variant, scenario: Scenario) -> tuple[list[Job], list[C
 
 
 def _plan(variant: Variant, scenario: Scenario, purpose: Purpose) -> Plan | None:
+    notes = []
+    if scenario.datapath == "auto":
+        if reason := scenario.controller.counter_reader():
+            notes.append(f"every packet goes through Open vSwitch, which is slow, because {reason}")
+        scenario = scenario.model_copy(update={"datapath": "ovs" if reason else "cache"})
     fabric = build_fabric(scenario)
     routes = Paths(fabric)
-    jobs, connections = _build_jobs(variant, scenario)
+    jobs, connections = _build_jobs(variant, scenario, fabric)
+    events, problems = changes(scenario, fabric)
     for problem in (
         *checks.check_fabric(scenario, fabric),
-        *checks.check_via(scenario, fabric, routes),
+        *checks.check_connections(jobs, connections, fabric, routes),
+        *problems,
         *checks.check_triggers(jobs),
     ):
         variant.complain(problem)
@@ -125,10 +142,7 @@ def _plan(variant: Variant, scenario: Scenario, purpose: Purpose) -> Plan | None
     if variant.faults:
         return None
 
-    paths = tuple(
-        next(routes.between(fabric.nic(c.src, c.network), fabric.nic(c.dst, c.network), c.via))
-        for c in connections
-    )
+    paths = tuple(next(routes.between(*c.ends(fabric), c.via)) for c in connections)
     has_programs = purpose == "shell" or scenario.has_commands
     load = clock.Load(scenario, fabric, connections, paths, has_programs)
     dilation = scenario.clock.dilation or clock.automatic_dilation(load)
@@ -141,7 +155,9 @@ def _plan(variant: Variant, scenario: Scenario, purpose: Purpose) -> Plan | None
         jobs=tuple(jobs),
         connections=tuple(connections),
         paths=paths,
-        bounds=bounds(jobs, connections, paths, scenario),
+        bounds=bounds(jobs, connections, paths, scenario, fabric),
+        changes=tuple(events),
+        notes=tuple(notes),
         is_elastic=load.is_elastic,
         dilation=min(dilation, clock.slowest_dilation(load)),
         slowest_dilation=clock.slowest_dilation(load),

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
@@ -78,6 +78,9 @@ def _draw_variant(seeds: list[Run], rows: list[Row], stack: list[Axes]) -> None:
             end = start + job.rounds_us[index] if done else max(start, run.emulated_us)
             for panel in stack:
                 panel.axvspan(start / 1e3, end / 1e3, color=_SHADE, linewidth=0, zorder=0)
+    for at_us in {event.at_us for event in run.events}:
+        for panel in stack:
+            panel.axvline(at_us / 1e3, color="#555555", linestyle=":", linewidth=1)
     for row, panel in zip(rows, stack, strict=True):
         for each in seeds:
             row.draw(each, panel, each is run)
@@ -92,13 +95,17 @@ def _add_legend(figure: Figure, panels: Panels, has_checkpoints: bool) -> None:
         figure.legend(handles=patches, loc="outside upper center", ncols=6, frameon=False)
 
 
-def time_line(runs: Sequence[Run], file_format: str) -> bytes:
-    """Return the figure as svg, png or pdf."""
+def rendered(draw: Callable[[], Figure], file_format: str) -> bytes:
+    """Return a figure as svg, png or pdf."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser brings its own fonts
         picture = io.BytesIO()
         unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        _draw(runs).savefig(
+        draw().savefig(
             picture, format=file_format, dpi=110, metadata=unsigned if file_format == "svg" else {}
         )
     return picture.getvalue()
+
+
+def time_line(runs: Sequence[Run], file_format: str) -> bytes:
+    return rendered(lambda: _draw(runs), file_format)

@@ -5,7 +5,7 @@ from pathlib import Path
 import jinja2
 import yaml
 
-from emulab.report import figures, summary
+from emulab.report import drawing, figures, summary
 from emulab.results.format import Queue, Result, Run
 from emulab.units import show_size
 
@@ -17,6 +17,10 @@ def _hot_queues(run: Run) -> list[Queue]:
     of_switches = [queue for queue in run.queues if queue.peak_bytes]
     of_switches.sort(key=lambda queue: (queue.drops, queue.peak_bytes), reverse=True)
     return of_switches[:MOST_QUEUES]
+
+
+def _inline(svg: bytes) -> str:
+    return svg[svg.index(b"<svg") :].decode()
 
 
 def render_page(result: Result) -> bytes:
@@ -39,17 +43,18 @@ def render_page(result: Result) -> bytes:
         "hot_queues": _hot_queues,
     }
     environment.tests["sound"] = summary.is_sound
-    svg = figures.time_line(result.runs, "svg").decode()
+    variants = summary.by_variant(result.runs)
+    fabrics = {name: seeds[0].links for name, seeds in variants.items() if seeds[0].links}
     scenario = result.runs[0].scenario
     page = environment.get_template("page.html").render(
         result=result,
         name=scenario.get("name", "emulab"),
         description=scenario.get("description", ""),
-        variants=[
-            (name, all(map(summary.is_sound, seeds)))
-            for name, seeds in summary.by_variant(result.runs).items()
-        ],
+        variants=[(name, all(map(summary.is_sound, seeds))) for name, seeds in variants.items()],
         sections=summary.sections(result.runs),
-        time_line=svg[svg.index("<svg") :],
+        time_line=_inline(figures.time_line(result.runs, "svg")),
+        fabric=fabrics
+        and _inline(drawing.fabric_drawing(fabrics, "mean load over the run", "svg")),
+        most_panels=drawing.MOST_PANELS,
     )
     return page.encode()

@@ -70,6 +70,14 @@ def _job_figures(job: JobResult) -> Iterator[Figure]:
     if job.kind == "replay" and job.collectives:
         yield "worst collective", max(each.time_us for each in job.collectives), show_us
         yield "all collectives", sum(each.time_us for each in job.collectives), show_us
+    for each in job.slowdown_by_size or ():
+        sizes = (
+            f"to {show_size(each.up_to_bytes)}"
+            if each.up_to_bytes
+            else f"above {show_size(each.above_bytes)}"
+        )
+        yield f"median slowdown, {sizes}", each.median, "{:.2f}".format
+        yield f"p99 slowdown, {sizes}", each.p99, "{:.2f}".format
     yield "bus bandwidth", job.busbw_GBps, "{:.4g} GB/s".format
     yield "goodput", job.goodput_Gbps, "{:.4g} Gb/s".format
     yield "Jain's index", job.jain_index, "{:.3f}".format
@@ -88,6 +96,12 @@ def _fabric_figures(run: Run) -> Iterator[Figure]:
     yield "ECN marks", run.totals.ecn_marks, count
     yield "drops", run.totals.drops, count
     yield "resent packets", run.totals.retransmitted_packets, count
+    yield "credit overshoot", run.fidelity.credit_overshoot_bytes, show_size
+    if failovers := [event for event in run.events if event.failover_us is not None]:
+        worst = max(failovers, key=lambda event: event.failover_us or 0)
+        yield "longest failover", worst.failover_us, show_us
+        yield "throughput before", worst.before_Gbps, "{:.4g} Gb/s".format
+        yield "throughput after", worst.after_Gbps, "{:.4g} Gb/s".format
 
 
 def _run_figures(run: Run) -> Iterator[Figure]:
@@ -157,6 +171,7 @@ def remarks(run: Run) -> list[str]:
     """Return what a reader must know before using this run's numbers."""
     lines = [] if run.status == "complete" else [f"{run.status} at {show_us(run.emulated_us)}"]
     lines += run.messages
+    lines += [f"at {show_us(e.at_us)} {e.what}" for e in run.events if "watchdog" in e.what][:1]
     lines += [f"invalid: {reason}" for reason in run.fidelity.reasons]
     if run.fidelity.reasons and run.status == "complete":
         pinned = run.scenario.get("clock", {}).get("dilation", "auto") != "auto"

@@ -1,10 +1,11 @@
 """What `result.json` holds. Times are emulated microseconds unless a name says wall."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 FORMAT = 1
+_PAIR = Field(min_length=2, max_length=2)
 
 
 class Part(BaseModel):
@@ -28,6 +29,7 @@ class Fidelity(Part):
     skipped_us: float = 0.0
     held_wall_seconds: float = 0.0
     late_pause_bytes: int = 0
+    credit_overshoot_bytes: int | None = None
     discarded_attempts: list[DiscardedAttempt] = []
 
 
@@ -44,8 +46,38 @@ class Flow(Part):
     dst: str
     bytes: int
     fct_us: float | None  # None if it did not finish
+    slowdown: float | None = None
     start_us: float = 0.0
     rate_Gbps: list[float] = []  # for each sample of the run's series
+
+
+class Slowdown(Part):
+    above_bytes: int
+    up_to_bytes: int | None
+    count: int
+    median: float
+    p99: float | None
+    worst: float
+
+
+class Link(Part):
+    """Its lists have an entry for each end, about what that end sends."""
+
+    between: Annotated[list[str], _PAIR]
+    network: str
+    rate_Gbps: float
+    load: Annotated[list[float], _PAIR]
+    paused_us: Annotated[list[float], _PAIR]
+    failed: bool = False
+
+
+class Event(Part):
+    at_us: float
+    what: str
+    is_failure: bool = False
+    failover_us: float | None = None
+    before_Gbps: float | None = None
+    after_Gbps: float | None = None
 
 
 class Capture(Part):
@@ -64,6 +96,7 @@ class Collective(Part):
 class Connection(Part):
     src: str
     dst: str
+    network: str | None = None
     path: list[str]
     data_packets: int
     retransmitted_packets: int
@@ -76,6 +109,7 @@ class JobResult(Part):
     kind: str = ""
     duration_us: float | None = None  # None if it did not finish
     flows: list[Flow] | None = None
+    slowdown_by_size: list[Slowdown] | None = None
     time_us: list[float] | None = None
     busbw_GBps: float | None = None
     step_us: list[float] | None = None
@@ -117,6 +151,7 @@ class Totals(Part):
 class Queue(Part):
     node: str
     toward: str
+    port: int | None = None
     queue: int
     traffic_class: str | None
     sent_packets: int
@@ -160,6 +195,8 @@ class Run(Part):
     jobs: dict[str, JobResult]
     totals: Totals
     queues: list[Queue] = []
+    links: list[Link] = []
+    events: list[Event] = []
     captures: list[Capture] = []
     series: Series = Series()
 

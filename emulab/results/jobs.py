@@ -4,34 +4,24 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from emulab.plan.plan import Plan
 from emulab.results import format as fmt
+from emulab.results.figures import gbps, p99, us
+from emulab.results.flows import flow_figures
 from emulab.runner.observation import JobRecord, Observation, Span
-from emulab.scenario.jobs import FlowsJob
 from emulab.workload.collectives import allreduce_bus_bandwidth
 from emulab.workload.graph import Job
-
-SAMPLES_FOR_P99 = 100
-
-
-def us(seconds: float) -> float:
-    return round(seconds * 1e6, 3)
 
 
 def jitter(times_us: Sequence[float]) -> fmt.Jitter | None:
     if not times_us:
         return None
-    enough = len(times_us) >= SAMPLES_FOR_P99
     return fmt.Jitter(
         count=len(times_us),
         median_us=round(statistics.median(times_us), 3),
         worst_us=max(times_us),
         spread_us=round(max(times_us) - min(times_us), 3),
-        p99_us=round(statistics.quantiles(times_us, n=100, method="inclusive")[-1], 3)
-        if enough
-        else None,
+        p99_us=p99(times_us),
     )
 
 
@@ -44,7 +34,7 @@ def job_result(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
     times_us = [us(span.seconds) for span in done]
     figures: dict[str, Any] = {}
     if job.kind == "flows":
-        figures = _flows(plan, job, record, seen)
+        figures = flow_figures(plan, job, record, seen)
         times_us = [flow.fct_us for flow in figures["flows"] if flow.fct_us is not None]
     elif job.kind == "checkpoint":
         delay = job.graphs[0].ops[0].seconds  # it is no part of the writing
@@ -55,7 +45,7 @@ def job_result(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
     elif job.kind == "collective":
         figures = {"time_us": times_us, "busbw_GBps": _bus_bandwidth(job, done)}
     elif job.kind == "incast":
-        goodput = _gbps(job.graphs[0].bytes * len(done), sum(span.seconds for span in done))
+        goodput = gbps(job.graphs[0].bytes * len(done), sum(span.seconds for span in done))
         figures = {"time_us": times_us, "goodput_Gbps": goodput}
     elif job.kind == "probe":
         times_us = [us(each.measures[0].seconds) for each in record.rounds if each.measures]
@@ -63,7 +53,7 @@ def job_result(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
     elif job.kind == "background":
         size = sum(seen.samples.delivered_bytes.get(job.name, ()))
         seconds = (end or seen.seconds) - starts[0] if starts else 0
-        figures, times_us = {"goodput_Gbps": _gbps(size, seconds) if size else None}, []
+        figures, times_us = {"goodput_Gbps": gbps(size, seconds) if size else None}, []
     elif job.kind == "command":
         times_us = []
         if program := seen.programs.get(job.name):
@@ -80,6 +70,7 @@ def job_result(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
             fmt.Connection(
                 src=connection.src,
                 dst=connection.dst,
+                network=connection.network,
                 path=list(counted.path),
                 data_packets=counted.packets,
                 retransmitted_packets=counted.retransmitted,
@@ -91,44 +82,6 @@ def job_result(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
             if connection.job == job.name
         ],
     )
-
-
-def _gbps(size: float, seconds: float) -> float | None:
-    return round(size * 8 / seconds / 1e9, 4) if seconds > 0 else None
-
-
-def _flows(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> dict[str, Any]:
-    spec = plan.scenario.jobs[job.name]
-    assert isinstance(spec, FlowsJob)
-    spans = record.rounds[0].measures if record.rounds else {}
-    times = [0.0, *seen.samples.times]
-    sampled = [seen.samples.flow_bytes.get(c.id, []) for c in plan.connections if c.job == job.name]
-    flows = [
-        fmt.Flow(
-            src=flow.src,
-            dst=flow.dst,
-            bytes=flow.size,
-            fct_us=us(spans[place].seconds) if place in spans else None,
-            start_us=us(flow.start),
-            rate_Gbps=[
-                _gbps(size, after - before) or 0.0
-                for size, before, after in zip(sampled[place], times, times[1:], strict=False)
-            ],
-        )
-        for place, flow in enumerate(spec.flows)
-    ]
-    is_whole = len(spans) == len(flows) > 1 and all(sampled)
-    return {"flows": flows, "jain_index": _jain(times, sampled, spans) if is_whole else None}
-
-
-def _jain(times: list[float], sampled: list[list[int]], spans: dict[int, Span]) -> float | None:
-    """Jain's index of what each flow delivered, over the samples in which all were under way."""
-    first = int(np.searchsorted(times, max(span.start for span in spans.values())))
-    last = int(np.searchsorted(times, min(span.end for span in spans.values()), "right")) - 1
-    shares = np.array([sum(sizes[first:last]) for sizes in sampled], float)
-    if last <= first or not shares.any():
-        return None
-    return round(float(shares.sum() ** 2 / (len(shares) * (shares**2).sum())), 4)
 
 
 def _bus_bandwidth(job: Job, done: list[Span]) -> float | None:

@@ -7,8 +7,11 @@ import platform
 from emulab import __version__
 from emulab.plan.plan import Plan
 from emulab.results import format as fmt
-from emulab.results.jobs import job_result, us
+from emulab.results.fabric import events, measured_links
+from emulab.results.figures import us
+from emulab.results.jobs import job_result
 from emulab.runner.observation import Observation
+from emulab.units import show_time
 
 
 def new_result(runs: list[fmt.Run]) -> fmt.Result:
@@ -32,15 +35,24 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         for job in plan.jobs
         if job.trigger and seen.status == "complete" and not seen.jobs[job.name].rounds
     ]
-    if plan.scenario.train_packets > 1 and any(q.drops or q.headroom_drops for q in seen.queues):
+    if plan.train_packets > 1 and any(q.drops or q.headroom_drops for q in seen.queues):
         notes.append("buffers overflowed, and then trains can double a time; run it without them")
+    missed = [
+        each
+        for each in plan.changes
+        if each.at > seen.seconds and each.kind not in ("up", "resume")
+    ]
+    if missed and seen.status == "complete":
+        notes.append(
+            f"the run ended before this event at {show_time(missed[0].at)}: {missed[0].text}"
+        )
     names = {each.pfc_priority: name for name, each in plan.scenario.classes.items()}
     samples = seen.samples
     return fmt.Run(
         variant=plan.variant,
         seed=plan.scenario.seed,
         status=seen.status,
-        messages=seen.messages + notes,
+        messages=[*seen.messages, *plan.notes, *notes],
         wall_seconds=round(seen.wall_seconds, 3),
         setup_wall_seconds=round(seen.setup_wall_seconds, 3),
         emulated_us=us(seen.seconds),
@@ -52,18 +64,21 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
             fmt.Queue(
                 node=(port := plan.fabric.ports[queue.port]).node,
                 toward=plan.fabric.peer(port).node,
+                port=port.number,
                 queue=queue.queue,
                 traffic_class=names.get(queue.queue),
                 sent_packets=queue.sent_packets,
                 sent_bytes=queue.sent_bytes,
                 peak_bytes=queue.peak_bytes,
                 ecn_marks=queue.marks,
-                drops=queue.drops + queue.headroom_drops,
+                drops=queue.drops + queue.headroom_drops + queue.watchdog_drops,
                 pfc_pauses=queue.pauses,
                 paused_us=us(queue.paused_seconds),
             )
             for queue in seen.queues
         ],
+        links=measured_links(plan, seen),
+        events=events(plan, seen),
         series=fmt.Series(
             time_us=[us(time) for time in samples.times],
             delivered_bytes=samples.delivered_bytes,
@@ -85,18 +100,20 @@ def _mean_dilation(seen: Observation) -> int:
 
 def _fidelity(plan: Plan, seen: Observation) -> fmt.Fidelity:
     reasons = seen.verdict.reasons if seen.jobs else ["nothing was measured"]
+    has_credits = any(map(plan.scenario.has_credits, plan.fabric.networks))
     return fmt.Fidelity(
         verdict="invalid" if reasons else "valid",
         dilation=_mean_dilation(seen) if plan.is_elastic else seen.dilation,
         reasons=reasons,
         clock="elastic" if plan.is_elastic else "fixed",
-        train_packets=plan.scenario.train_packets,
+        train_packets=plan.train_packets,
         worst_lost_share=round(seen.verdict.worst_share, 5),
         lost_us={who: us(seconds) for who, seconds in seen.lost_seconds.items()},
         resolution_us=us(plan.burst_seconds),
         skipped_us=us(seen.skipped_seconds),
         held_wall_seconds=round(seen.held_wall_seconds, 3),
         late_pause_bytes=seen.counts.late_pause_bytes,
+        credit_overshoot_bytes=seen.counts.credit_overshoot if has_credits else None,
         discarded_attempts=[
             fmt.DiscardedAttempt(dilation=dilation, reasons=verdict.reasons)
             for dilation, verdict in seen.discarded
@@ -108,6 +125,7 @@ def _totals(seen: Observation) -> fmt.Totals:
     drops = {
         "buffer": sum(queue.drops for queue in seen.queues),
         "headroom": sum(queue.headroom_drops for queue in seen.queues),
+        "watchdog": sum(queue.watchdog_drops for queue in seen.queues),
         "link": seen.counts.link_drops,
         "rule": seen.counts.rule_drops,
     }

@@ -10,6 +10,7 @@ from emulab.plan.plan import Plan
 
 # Nanosecond timestamps, version 2.4, Ethernet.
 _FILE_HEADER = struct.pack("<IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, 65535, 1)
+_ETHERTYPE_VLAN = 0x8100
 
 
 def _frames(records: bytes) -> Iterator[tuple[int, bytes]]:
@@ -17,16 +18,17 @@ def _frames(records: bytes) -> Iterator[tuple[int, bytes]]:
     while offset < len(records):
         event = ffi.from_buffer("struct event *", records[offset : offset + header])
         offset += header + event.value
-        yield max(event.at, 0) // 1000, records[offset - event.value : offset]
+        frame = records[offset - event.value : offset]
+        tag = struct.pack("!HH", _ETHERTYPE_VLAN, event.detail) if event.detail else b""
+        yield max(event.at, 0) // 1000, frame[:12] + tag + frame[12:]
 
 
 class Captures:
     def __init__(self, plan: Plan, lab: Lab) -> None:
         self._files = [os.memfd_create("capture") for _ in plan.scenario.capture]
         for capture, file in zip(plan.scenario.capture, self._files, strict=True):
-            port = plan.fabric.port_toward(*capture.link)
-            assert port
-            for end in (port.id, port.peer):
+            ports = plan.fabric.links_between(*capture.link)
+            for end in (end for port in ports for end in (port.id, port.peer)):
                 lab.switch.ports[end].tapped = True
                 lab.pump.outlets[end].capture_file = file
                 lab.pump.outlets[end].capture_room = capture.packets

@@ -19,12 +19,18 @@ def queue_records(plan: Plan, lab: Lab) -> list[QueueRecord]:
             marks=queue.marks,
             drops=queue.drops,
             headroom_drops=queue.headroom_drops,
+            watchdog_drops=queue.watchdog_drops,
             pauses=queue.pauses,
             paused_seconds=(queue.closed_for + queue.closed * (now - queue.closed_at)) / PS,
         )
         for port in plan.fabric.ports
         for number, queue in enumerate(lab.switch.ports[port.id].queue)
-        if queue.sent_packets or queue.drops or queue.pauses or queue.headroom_drops
+        if queue.sent_packets
+        or queue.drops
+        or queue.pauses
+        or queue.headroom_drops
+        or queue.closed_for
+        or queue.closed
     ]
 
 
@@ -47,4 +53,5 @@ def counts(lab: Lab, drained: bool, tcp_timeouts: int) -> Counts:
         reordered=shared.reordered,
         lost_events=shared.lost_events,
         late_pause_bytes=shared.late_pause_bytes,
+        credit_overshoot=shared.credit_overshoot,
     )

@@ -4,14 +4,16 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection as Channel
 
+from emulab.control.api import PortNews
 from emulab.errors import LabError
 from emulab.lab import cpus
 from emulab.lab.lab import Lab
 from emulab.runner.observation import Progress, Span
 from emulab.runner.timeline import Timeline
+from emulab.topology.fabric import Port
 
 _ROUND_WALL_SECONDS = 0.05
 
@@ -33,6 +35,7 @@ class Housekeeper:
         self.failure: str | None = None
         self.overdue: list[Span] = []  # in which the controller owed an answer to a tick
         self._ticks_due: list[int] = []
+        self._news: list[PortNews] = []
         self._answer_due: float | None = None
         self._lock = threading.Lock()
         self._stopping = False
@@ -58,12 +61,20 @@ class Housekeeper:
 
         self._timeline.at(time, tick)
 
+    def tell_controller(self, ports: Sequence[Port], down: bool, now: float) -> None:
+        """Have the switches report these ports, and the apps act on it."""
+        with self._lock:
+            self._news += [PortNews(port.node, port.number, down) for port in ports]
+            self._send_ticks(now)
+
     def _send_ticks(self, now: float) -> None:
         controller = self._lab.controller
-        if self._ticks_due and self._answer_due is None:
-            self._answer_due = now + min(controller.tick_periods[app] for app in self._ticks_due)
-            controller.tick(now, self._ticks_due)
-            self._ticks_due = []
+        if (self._ticks_due or self._news) and self._answer_due is None:
+            # The detection time is all that the scenario allows for a reroute.
+            periods = [0.0] if self._news else [controller.tick_periods[a] for a in self._ticks_due]
+            self._answer_due = now + min(periods)
+            controller.tick(now, self._ticks_due, self._news)
+            self._ticks_due, self._news = [], []
         self._lab.pump.await_controller(self._answer_due is not None)
 
     def _keep_house(self, data_cpu: int) -> None:
@@ -84,6 +95,8 @@ class Housekeeper:
     def _follow_controller(self, answered: bool) -> None:
         lab = self._lab
         lab.ovs.check()
+        if lab.remote:
+            lab.remote.check()
         lab.ports.flush()
         if lab.cache.refresh():
             self._paths_changed()

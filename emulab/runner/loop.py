@@ -10,7 +10,6 @@ from concurrent.futures import Future
 from multiprocessing.connection import Connection as Channel
 from typing import TypeVar
 
-from emulab import wire
 from emulab.datapath.bindings import PS, c
 from emulab.errors import LabError
 from emulab.lab import cpus
@@ -18,10 +17,13 @@ from emulab.lab.lab import Lab
 from emulab.runner import counters, stuck, verdict
 from emulab.runner.captures import Captures
 from emulab.runner.executor import Executor
+from emulab.runner.faults import Faults
 from emulab.runner.housekeeper import Housekeeper
 from emulab.runner.observation import Attempt, Observation, Progress, Status
+from emulab.runner.pauses import Pauses
 from emulab.runner.programs import Programs
 from emulab.runner.sampler import Sampler
+from emulab.runner.stillness import Stillness
 from emulab.runner.tcp import TcpCounts
 from emulab.runner.timeline import Callback, Timeline
 from emulab.runner.transfers import Transfers
@@ -29,8 +31,6 @@ from emulab.workload.graph import Job, Op
 
 _Answer = TypeVar("_Answer")
 _TURN_WALL_SECONDS = 0.02  # the longest that the pump runs before Python looks around
-_STILL_WALL_SECONDS = 3.0  # with packets queued and none moving, after which a run has stalled
-_STUCK_WALL_SECONDS = 10.0
 _NOTABLE_SHARE = 0.2  # of the wall time, above which a slow plug-in is named
 _LAGGARDS = {"senders": c.LAG_SENDER, "ports": c.LAG_PORT, "PFC gates": c.LAG_GATE}
 
@@ -50,6 +50,9 @@ class Loop:
         self._housekeeper = Housekeeper(
             lab, parent, self._timeline, self._transfers.take_paths, self._progress
         )
+        self._faults = Faults(plan, lab, self._timeline, self._transfers, self._housekeeper)
+        self._pauses = Pauses(plan, lab, self._timeline, self._faults.note)
+        self._stillness = Stillness(attempt, lab, self._faults, self._pauses)
         self._errands: deque[Callable[[], object]] = deque()
         self._losses = verdict.Losses()
         self._lost_ps = 0
@@ -58,12 +61,6 @@ class Loop:
         self._received = lab.switch.received_bytes()
         self._planned = [each.id for each in plan.connections if plan.bounds[each.job].bytes]
         self._planned_bytes = sum(bound.bytes for bound in plan.bounds.values())
-        slowest = min(port.rate for port in plan.fabric.ports)
-        frame = wire.frame_seconds(plan.scenario.largest_train, slowest)
-        # A gate reopens two link delays after its queue has drained.
-        longest_rest = 2 * (frame + max(port.delay for port in plan.fabric.ports))
-        self._longest_rest = longest_rest + _STILL_WALL_SECONDS / attempt.dilation
-        self._moved, self._moved_at, self._changed_wall = (-1, -1), 0.0, 0.0
         self._began_wall = self._checked_wall = 0.0
 
     def run(self) -> Observation:
@@ -112,8 +109,9 @@ class Loop:
                     return "failed", [housekeeper.failure]
                 if housekeeper.interrupted or (self._spoilt and not is_over()):
                     return "interrupted", []
-                if self._transfers.failed or self._is_still():
-                    return "stalled", stuck.describe(plan, self._lab, self._transfers)
+                if self._transfers.failed or self._stillness.is_stalled():
+                    causes = self._stillness.causes()
+                    return "stalled", stuck.describe(plan, self._lab, self._transfers, causes)
         except LabError as error:
             return "failed", [str(error)]
         return "complete", []
@@ -160,6 +158,7 @@ class Loop:
             queues=counters.queue_records(plan, lab),
             connections=list(self._transfers.records(tcp)),
             programs=self._programs.records,
+            incidents=self._faults.incidents,
             counts=counts,
         )
 
@@ -184,18 +183,6 @@ class Loop:
             while self._errands:
                 self._errands.popleft()()
 
-    def _is_still(self) -> bool:
-        """Whether packets have been waiting for long, with none of them moving."""
-        shared, wall = self._shared, time.monotonic()
-        moved, seen = shared.moved, shared.seen
-        if moved != self._moved[0] or not shared.queued:
-            self._moved_at = seen / PS
-        if (moved, seen) != self._moved or not shared.queued or self._lab.pump.awaits_controller:
-            self._moved, self._changed_wall = (moved, seen), wall
-        # An elastic clock that waits for them does not move either.
-        is_stuck = shared.is_elastic and wall - self._changed_wall > _STUCK_WALL_SECONDS
-        return bool(is_stuck or seen / PS - self._moved_at > self._longest_rest)
-
     def _held_wall_seconds(self) -> float:
         return float(self._shared.held / PS * self._attempt.dilation)
 
@@ -203,8 +190,9 @@ class Loop:
         """Let the last ACKs and duplicates arrive. Return whether all that can has."""
         pump, housekeeper = self._lab.pump, self._housekeeper
         self._shared.halted = True
+        self._faults.end_storms(self._lab.now())
         while not (housekeeper.interrupted or housekeeper.failure):
-            if pump.is_empty() or self._is_still():
+            if pump.is_empty() or self._stillness.is_still():
                 return True
             pump.run(self._lab.now() + self._plan.burst_seconds, _TURN_WALL_SECONDS)
         return False

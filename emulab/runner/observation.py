@@ -51,6 +51,7 @@ class QueueRecord:
     marks: int
     drops: int  # of lossy packets, for want of buffer
     headroom_drops: int  # of lossless packets that came in by this port
+    watchdog_drops: int
     pauses: int  # that this port asked of its neighbour
     paused_seconds: float  # for which its neighbour stopped it
 
@@ -87,6 +88,7 @@ class Counts:
     reordered: int = 0
     lost_events: int = 0
     late_pause_bytes: int = 0
+    credit_overshoot: int = 0
 
 
 @dataclass
@@ -100,6 +102,21 @@ class Samples:
     pauses: list[int] = field(default_factory=list)
     marks: list[int] = field(default_factory=list)
     drops: list[int] = field(default_factory=list)
+
+
+class Moment(NamedTuple):
+    time: float
+    delivered: int  # by all jobs so far
+
+
+@dataclass
+class Incident:
+    """An event of the scenario, or an act of the watchdog."""
+
+    text: str
+    began: Moment
+    recovered: Moment | None  # for a failure, when its failover ended
+    is_failure: bool = False
 
 
 @dataclass
@@ -130,6 +147,7 @@ class Observation:
     connections: list[ConnectionRecord] = field(default_factory=list)
     programs: dict[str, ProgramRecord] = field(default_factory=dict)
     captures: list[bytes] = field(default_factory=list)  # pcap files, in the scenario's order
+    incidents: list[Incident] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
     samples: Samples = field(default_factory=Samples)
     # The invalid attempts that came before this one, each with its dilation.

@@ -24,12 +24,13 @@ class Sampler:
         self._received = switch.received_bytes()
         self._received_until = switch.responder_field("data_until")
         self._delivered = np.zeros(len(plan.connections))
-        self._link_drops = switch.port_field("link_drops")
         switch_ports = slice(sum(port.is_nic for port in plan.fabric.ports), None)
-        self._depth, self._peak, self._pauses, self._marks, self._drops, self._headroom_drops = (
-            switch.queue_field(name)[switch_ports]
-            for name in ("bytes", "recent_peak", "pauses", "marks", "drops", "headroom_drops")
+        self._depth, self._peak, self._marks = (
+            switch.queue_field(name)[switch_ports] for name in ("bytes", "recent_peak", "marks")
         )
+        self._pauses = switch.queue_field("pauses")
+        causes = ("drops", "headroom_drops", "watchdog_drops")
+        self._drops = [*map(switch.queue_field, causes), switch.port_field("link_drops")]
         # The clock skips no gap as short as a burst, so samples must lie further apart.
         self._step = max(plan.least_seconds / PLANNED_SAMPLES, 2 * plan.burst_seconds)
         self._times: list[float] = []
@@ -56,7 +57,7 @@ class Sampler:
     def _take(self, now: float) -> None:
         self._count_deliveries(now)
         by_job = np.bincount(self._job_of, self._delivered, len(self._jobs))
-        drops = self._drops.sum() + self._headroom_drops.sum() + self._link_drops.sum()
+        drops = sum(each.sum() for each in self._drops)
         self._times.append(now)
         events = self._pauses.sum(), self._marks.sum(), drops
         self._totals.append(np.concatenate((events, by_job, self._delivered[self._flows])))

@@ -28,7 +28,7 @@ def _ports(plan: Plan, lab: Lab) -> Iterator[str]:
             yield f"the link {fabric.label(port)} lost {shared.link_drops:,} packets"
         for number, queue in enumerate(shared.queue):
             facts = {
-                "is paused": queue.closed,
+                "is paused" if queue.is_asked else "has no credit": queue.closed,
                 f"holds {show_size(queue.bytes)}": queue.bytes,
                 f"dropped {queue.drops:,} packets": queue.drops,
                 f"had no headroom for {queue.headroom_drops:,} packets": queue.headroom_drops,
@@ -37,7 +37,7 @@ def _ports(plan: Plan, lab: Lab) -> Iterator[str]:
                 yield f"{fabric.label(port)} queue {number} {' and '.join(true)}"
 
 
-def describe(plan: Plan, lab: Lab, transfers: Transfers) -> list[str]:
+def describe(plan: Plan, lab: Lab, transfers: Transfers, causes: list[str]) -> list[str]:
     def name(index: int) -> str:
         connection = plan.connections[index]
         return f"{connection.src}>{connection.dst} of {connection.job}"
@@ -49,7 +49,7 @@ def describe(plan: Plan, lab: Lab, transfers: Transfers) -> list[str]:
         for index, how in transfers.failed
     ]
     return [
-        *(failed or ["no packet moves any more"]),
+        *((causes + failed[:MOST_LISTED]) or ["no packet moves any more"]),
         *_some("stuck flows", flows),
         *_some("stuck ports", list(_ports(plan, lab))),
     ]

@@ -1,6 +1,7 @@
 """Carries jobs' sends over the hosts' own TCP."""
 
 import contextlib
+import fcntl
 import select
 import socket
 import struct
@@ -18,6 +19,7 @@ from emulab.transport.addressing import Stream, streams
 from emulab.workload.graph import Connection
 
 _SO_SNDBUFFORCE, _SO_RCVBUFFORCE, _SO_MAX_PACING_RATE = 32, 33, 47
+_SIOCOUTQNSD = 0x894B
 _SOCKET_BUFFER = 2**26  # so that only the congestion window limits a sender
 _AT_ONCE = 2**17  # bytes; a longer write would keep the pump waiting
 _SYN_TRIES = 4
@@ -117,6 +119,17 @@ class TcpTransfers:
         transfer.undelivered.append((transfer.posted, delivered))
         self._watch(transfer.sender, select.EPOLLOUT, transfer, self._write)
         self.serve(now)
+
+    def watch(self, connection: int, now: float, arrived: Callback) -> None:
+        """Call when all that has been sent so far has arrived."""
+        transfer = self._transfers[connection]
+        (unsent,) = struct.unpack("i", fcntl.ioctl(transfer.sender, _SIOCOUTQNSD, bytes(4)))
+        if (sent := transfer.written - unsent) <= transfer.received:
+            self._timeline.at(now, arrived)
+        else:
+            transfer.undelivered = deque(
+                sorted([*transfer.undelivered, (sent, arrived)], key=lambda each: each[0])
+            )
 
     def serve(self, now: float) -> None:
         """Do what the sockets are ready for."""

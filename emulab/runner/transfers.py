@@ -12,6 +12,18 @@ from emulab.runner.tcp import TcpCounts, TcpTransfers
 from emulab.runner.timeline import Callback, Timeline
 
 
+def _after(count: int, callback: Callback) -> Callback:
+    """Return what calls `callback` with the latest of `count` times."""
+    times: list[float] = []
+
+    def one_more(now: float) -> None:
+        times.append(now)
+        if len(times) == count:
+            callback(max(times))
+
+    return one_more
+
+
 class Transfers:
     def __init__(self, plan: Plan, lab: Lab, dilation: int, timeline: Timeline) -> None:
         self._plan, self._lab = plan, lab
@@ -24,9 +36,17 @@ class Transfers:
         self.roce.take_paths(self._lab.cache.paths)
 
     def send(self, connection: int, size: int, now: float, delivered: Callback) -> None:
-        self._posted[connection] += size
+        own = self._plan.connections[connection]
+        carrier = self.tcp if own.transport == "tcp" else self.roce
+        parts = [(connection, size)] if own.stripes == 1 else list(own.split(size))
+        ended = delivered if len(parts) == 1 else _after(len(parts), delivered)
+        for stripe, part in parts:
+            self._posted[stripe] += part
+            carrier.send(stripe, part, now, ended)
+
+    def watch(self, connection: int, now: float, arrived: Callback) -> None:
         is_tcp = self._plan.connections[connection].transport == "tcp"
-        (self.tcp if is_tcp else self.roce).send(connection, size, now, delivered)
+        (self.tcp if is_tcp else self.roce).watch(connection, now, arrived)
 
     def handle(self, event: Any) -> None:
         if event.kind == c.EVENT_HELD:

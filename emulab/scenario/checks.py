@@ -6,11 +6,10 @@ from pydantic import ValidationError
 
 from emulab.errors import BadInput
 from emulab.scenario.document import Key
-from emulab.scenario.jobs import BackgroundJob, CheckpointJob, SteppedJob
+from emulab.scenario.jobs import CheckpointJob, SteppedJob
 from emulab.scenario.laws import LawChoice
 from emulab.scenario.messages import Problem, explain
 from emulab.scenario.schema import MOST_SEED, Scenario
-from emulab.units import show_rate, show_size
 
 
 def cross_check(scenario: Scenario) -> Iterator[Problem]:
@@ -19,10 +18,6 @@ def cross_check(scenario: Scenario) -> Iterator[Problem]:
     for name, job in scenario.jobs.items():
         if isinstance(job, CheckpointJob):
             yield from _checkpoint(scenario, name, job)
-        elif isinstance(job, BackgroundJob) and job.rate > (
-            line_rate := scenario.topologies[job.network].link.rate
-        ):
-            yield Problem(("jobs", name, "rate"), f"is above the NIC's {show_rate(line_rate)}")
     if scenario.seed + scenario.seeds > MOST_SEED + 1:
         yield Problem(("seeds",), f"would count the seed past {MOST_SEED}")
 
@@ -38,27 +33,23 @@ def _classes(scenario: Scenario) -> Iterator[Problem]:
                     f"class {owner} has {setting} {value} too; to share a queue, give the jobs "
                     "the same class",
                 )
-    rates = {link.rate for t in scenario.topologies.values() for link in (t.link, t.uplink)}
-    for name, traffic_class in scenario.classes.items():
-        ecn = traffic_class.ecn
-        for rate in sorted(rates):
-            if ecn and (limits := ecn.thresholds(rate))[0] >= limits[1]:
-                yield Problem(
-                    ("classes", name, "ecn"),
-                    f"kmin ({show_size(limits[0])}) must be below kmax ({show_size(limits[1])}) "
-                    f"on ports of {show_rate(rate)}; set both",
-                )
 
 
 def _controller(scenario: Scenario) -> Iterator[Problem]:
     apps = scenario.controller.apps
     if len(set(apps)) < len(apps):
         yield Problem(("controller", "apps"), "an app is listed twice")
-    has_own_app = any(app.endswith(".py") for app in apps)
-    if scenario.controller.load_balancing != "ecmp" and "routing" not in apps and not has_own_app:
+    balancing = scenario.controller.load_balancing
+    if (
+        balancing not in ("auto", "ecmp")
+        and "routing" not in apps
+        and scenario.controller.is_shipped
+    ):
         yield Problem(
             ("controller", "load_balancing"), "only the routing app can do that; add it to apps"
         )
+    if scenario.controller.flowlet_gap and balancing != "flowlet":
+        yield Problem(("controller", "flowlet_gap"), "is for load_balancing: flowlet")
 
 
 def _checkpoint(scenario: Scenario, name: str, job: CheckpointJob) -> Iterator[Problem]:

@@ -59,6 +59,13 @@ class Document:
                 return None
         return value
 
+    def entries(self, *key: str) -> list[Any]:
+        """Return the names or indices inside a key, or none if it holds something else."""
+        value = self.get(*key)
+        if isinstance(value, list):
+            return list(range(len(value)))
+        return list(value) if isinstance(value, dict) else []
+
     def part(self, *key: str | int) -> "Document":
         """Return a copy of what is at the key."""
         inside = {k[len(key) :]: v for k, v in self.origins.items() if k[: len(key)] == key}

@@ -1,15 +1,13 @@
-"""The sections of a scenario that describe the hardware and its settings."""
+"""The sections of a scenario that describe switches, NICs and their settings."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    Field,
     SerializerFunctionWrapHandler,
     TypeAdapter,
     ValidationError,
-    ValidationInfo,
     model_serializer,
     model_validator,
 )
@@ -19,19 +17,16 @@ from emulab.quantities import (
     AUTO,
     Bytes,
     Period,
-    Rate,
     Section,
-    Share,
     Size,
     Time,
     count,
     share,
 )
 from emulab.scenario.laws import LawChoice
+from emulab.scenario.networks import Mtu
+from emulab.scenario.topologies import Ends, LinkRate
 from emulab.units import show_size
-
-MOST_HOSTS = 4000  # a network has a /20 of addresses
-SLOWEST_LINK = 1e8
 
 
 class Automatic(Section):
@@ -43,78 +38,8 @@ class Automatic(Section):
         return {**dump(self), **unset}
 
 
-def _fast_enough(rate: float) -> float:
-    if rate < SLOWEST_LINK:
-        raise ValueError("must be at least 100Mbps")
-    return rate
-
-
-class Link(Section):
-    rate: Annotated[Rate, AfterValidator(_fast_enough)] = 100e9
-    delay: Time = 1e-6
-    jitter: Time = 0.0
-    loss: Share = 0.0
-    extra_delay: Time = 0.0
-
-
-# The eBPF switch has room for eight in all.
-_Chosen = Annotated[list[Annotated[int, count(1, 10**12)]], Field(max_length=4)]
-
-
-class LinkChange(Section):
-    """What sets one link apart from the others of its tier."""
-
-    between: Annotated[list[Annotated[str, ANY_CASE]], Field(min_length=2, max_length=2)]
-    delay: Time | None = None
-    jitter: Time | None = None
-    loss: Share | None = None
-    extra_delay: Time | None = None
-    # Counted from 1, among those that the first end sends to the second.
-    lose_data: _Chosen = []
-    lose_acks: _Chosen = []
-
-
-class LeafSpine(Section):
-    kind: Annotated[Literal["leaf-spine"], ANY_CASE] = "leaf-spine"
-    leaves: Annotated[int, count(1, 512)]
-    spines: Annotated[int, count(0, 128)]
-    hosts_per_leaf: Annotated[int, count(1, 1024)]
-    link: Link = Link()
-    given_uplink: Link = Field(Link(), alias="uplink")
-    links: list[LinkChange] = []
-
-    @model_validator(mode="after")
-    def _connected(self) -> "LeafSpine":
-        if self.leaves > 1 and not self.spines:
-            raise ValueError(f"{self.leaves} leaves need at least one spine between them")
-        if not 2 <= self.hosts <= MOST_HOSTS:
-            raise ValueError(f"a topology has 2 to {MOST_HOSTS} hosts, not {self.hosts}")
-        return self
-
-    @model_serializer(mode="wrap")
-    def _spell_uplink(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {**dump(self), "uplink": self.uplink.model_dump()}
-
-    @property
-    def hosts(self) -> int:
-        return self.leaves * self.hosts_per_leaf
-
-    @property
-    def uplink(self) -> Link:
-        given = self.given_uplink
-        return self.link.model_copy(update={k: getattr(given, k) for k in given.model_fields_set})
-
-
-def _seats_every_host(topology: LeafSpine, info: ValidationInfo) -> LeafSpine:
-    if info.context and topology.hosts < (hosts := info.context.hosts or 0):
-        raise ValueError(f"has ports for {topology.hosts} hosts, and each of the {hosts} needs one")
-    return topology
-
-
-class Network(Section):
-    """A further fabric, with its own switches and its own NIC in every host."""
-
-    topology: Annotated[LeafSpine, AfterValidator(_seats_every_host)]
+def _off_is_no_time(value: object) -> object:
+    return "0us" if as_flag(value) is False else value
 
 
 class Switch(Automatic):
@@ -124,6 +49,8 @@ class Switch(Automatic):
     headroom: Annotated[Size | None, AUTO] = None
     lossy_limit: Annotated[Bytes | None, AUTO] = None
     latency: Time = 0.0
+    backplane: Annotated[LinkRate | None, AUTO] = None
+    watchdog: Annotated[Time, BeforeValidator(_off_is_no_time)] = 0.0
 
 
 class Ecn(Automatic):
@@ -219,24 +146,21 @@ class Nic(Section):
     timeout: Period = 67e-3
     retries: Annotated[int, count(0, 1000)] = 7
     ack_every: Annotated[int, count(1, 4096)] = 16
-    recovery: Annotated[Literal["go-back-n", "selective-repeat"], ANY_CASE] = "go-back-n"
+    queue_pairs: Annotated[int, count(1, 128)] = 1
+    recovery: Annotated[
+        Literal["auto", "go-back-n", "selective-repeat", "out-of-order"], ANY_CASE
+    ] = "auto"
     congestion_control: LawChoice = LawChoice()
-
-
-def _mtu(size: int) -> int:
-    if not 576 <= size <= 9000:
-        raise ValueError(f"must be from 576 to 9000 bytes, not {size}")
-    return size
 
 
 class Tcp(Section):
     """The hosts' own network stacks."""
 
-    mtu: Annotated[Size, AfterValidator(_mtu)] = 1500
+    mtu: Mtu = 1500
     min_timeout: Period = 5e-3
     congestion_control: Annotated[Literal["reno", "cubic", "dctcp", "bbr"], ANY_CASE] = "reno"
 
 
 class Capture(Section):
-    link: Annotated[list[Annotated[str, ANY_CASE]], Field(min_length=2, max_length=2)]
+    link: Ends
     packets: Annotated[int, count(1, 200_000)] = 20_000

@@ -11,8 +11,10 @@ from pydantic import (
 )
 
 from emulab.errors import suggest
+from emulab.quantities import lower
 
 MAIN_NETWORK = "compute"
+NVLINK = "nvlink"  # the network inside servers
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,12 @@ def _defined(noun: str, plural: str) -> AfterValidator:
         return name
 
     return AfterValidator(check)
+
+
+def kind_in_any_case(entry: object) -> object:
+    if isinstance(entry, dict) and "kind" in entry:
+        return {**entry, "kind": lower(entry["kind"])}
+    return entry
 
 
 Host = Annotated[str, AfterValidator(_known_host)]

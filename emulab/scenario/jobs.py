@@ -14,10 +14,17 @@ from emulab.quantities import (
     Section,
     Time,
     count,
-    lower,
     share,
 )
-from emulab.scenario.fields import MAIN_NETWORK, ClassName, Host, Hosts, JobName, NetworkName
+from emulab.scenario.fields import (
+    MAIN_NETWORK,
+    ClassName,
+    Host,
+    Hosts,
+    JobName,
+    NetworkName,
+    kind_in_any_case,
+)
 
 MOST_ROUNDS = 1_000_000
 Ranks = Annotated[Hosts, Field(min_length=2)]
@@ -49,7 +56,25 @@ class Flow(Pair):
 
 class FlowsJob(JobBase):
     kind: Literal["flows"]
-    flows: Annotated[list[Flow], Field(min_length=1)]
+    flows: Annotated[list[Flow], Field(min_length=1)] | None = None
+    file: str | None = None
+    dialect: Annotated[Literal["hpcc", "conweave", "ns3-rdma"], ANY_CASE] | None = None
+    sizes: str | None = None
+    load: Annotated[float, share(1e-6, 1)] | None = None
+    duration: Period | None = None
+    hosts: Ranks | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> "FlowsJob":
+        if [self.flows, self.file, self.sizes].count(None) != 2:
+            raise ValueError("give one of flows, file and sizes")
+        if self.dialect and not self.file:
+            raise ValueError("dialect goes with file")
+        if self.sizes and not (self.load and self.duration):
+            raise ValueError("sizes needs a load and a duration")
+        if not self.sizes and (self.load or self.duration or self.hosts):
+            raise ValueError("load, duration and hosts go with sizes")
+        return self
 
 
 class CollectiveJob(JobBase):
@@ -163,13 +188,9 @@ class CommandJob(Section):
     wall_timeout: Period = 600.0
 
 
-def _kind_in_any_case(job: object) -> object:
-    return {**job, "kind": lower(job["kind"])} if isinstance(job, dict) and "kind" in job else job
-
-
 SteppedJob = CollectiveJob | TrainingJob | ReplayJob
 TrafficJob = FlowsJob | SteppedJob | CheckpointJob | IncastJob | ProbeJob | BackgroundJob
 Job = Annotated[
     Annotated[TrafficJob | CommandJob, Field(discriminator="kind")],
-    BeforeValidator(_kind_in_any_case),
+    BeforeValidator(kind_in_any_case),
 ]

@@ -8,17 +8,19 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from emulab import shipped, units
+from emulab import shipped
 from emulab.errors import BadInput, suggest
-from emulab.scenario import overrides
+from emulab.scenario import includes, overrides
 from emulab.scenario.checks import cross_check
-from emulab.scenario.document import Document, Key, dotted, read
+from emulab.scenario.document import Document, dotted, read
 from emulab.scenario.fabric import DEFAULT_CLASSES
 from emulab.scenario.fields import MAIN_NETWORK, Names
 from emulab.scenario.jobs import CommandJob
 from emulab.scenario.messages import Problem, explain
+from emulab.scenario.network_checks import check_networks
 from emulab.scenario.overrides import Override
 from emulab.scenario.schema import Scenario
+from emulab.scenario.topologies import count_hosts
 
 ONLY_VARIANT = "default"
 
@@ -40,7 +42,7 @@ def load(
     source: str, settings: Sequence[str] = (), chosen: Sequence[str] = ()
 ) -> tuple[list[Variant], list[str]]:
     """Return the chosen variants, or all, and the faults that belong to none of them."""
-    path = _find(source, shipped.scenarios(), Path.cwd(), "scenario")
+    path = includes.find(source, shipped.scenarios(), Path.cwd(), "scenario")
     base = read(path, source if path == Path.cwd() / source else str(path))
     if not isinstance(base.data, dict):
         raise BadInput(f"{base.origin(())}: a scenario holds keys such as topology and jobs")
@@ -77,14 +79,6 @@ def _collecting(faults: list[str]) -> Iterator[None]:
         faults += error.problems
 
 
-def _find(name: str, known: dict[str, Path], folder: Path, noun: str) -> Path:
-    if (folder / name).is_file():
-        return folder / name
-    if name in known:
-        return known[name]
-    raise BadInput(f"there is no file or shipped {noun} {name}; {suggest(name, known)}")
-
-
 def _variants(base: Document, faults: list[str]) -> dict[str, list[Override]]:
     """Take the variants out of the document."""
     listed = base.part("variants")
@@ -116,44 +110,16 @@ def _build(
     name: str, document: Document, changes: list[Override], given: list[Override]
 ) -> Variant:
     variant = Variant(name, document, [])
-    _include_topologies(variant)
+    variant.faults += includes.include_topologies(document)
     for override in changes + [setting for setting in given if not _is_moot(setting, changes)]:
         with _collecting(variant.faults):
             overrides.apply(document, override)
-        _include_topologies(variant)
+        variant.faults += includes.include_topologies(document)
     document.data = _without_nulls(document.data)
-    _anchor_paths(document)
-    _inherit_topology(document)
+    includes.anchor_paths(document)
+    includes.complete_networks(document)
     _validate(variant)
     return variant
-
-
-def _entries(document: Document, *key: str) -> list[Any]:
-    """Return the names or indices inside a key, or none if it holds something else."""
-    value = document.get(*key)
-    if isinstance(value, list):
-        return list(range(len(value)))
-    return list(value) if isinstance(value, dict) else []
-
-
-def _include_topologies(variant: Variant) -> None:
-    """Replace each topology that is a name or a path with what that file holds."""
-    document = variant.document
-    others: list[Key] = [("networks", name, "topology") for name in _entries(document, "networks")]
-    for key in [("topology",), *others]:
-        if isinstance(name := document.get(*key), str):
-            try:
-                path = _find(name, shipped.topologies(), document.origin(key).folder, "topology")
-            except BadInput as error:
-                variant.complain(Problem(key, str(error)))
-                continue
-            with _collecting(variant.faults):
-                included = read(path, str(path))
-                variant.faults += included.faults
-                if isinstance(included.data, dict):
-                    document.put(key, included)
-                else:
-                    variant.complain(Problem(key, f"{path} holds no keys such as leaves"))
 
 
 def _without_nulls(value: Any) -> Any:
@@ -162,45 +128,12 @@ def _without_nulls(value: Any) -> Any:
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
-def _anchor_paths(document: Document) -> None:
-    """Make paths absolute: they start at the file that names them, or here for --set."""
-    keys: list[Key] = [("jobs", name, "trace") for name in _entries(document, "jobs")]
-    named: list[Key] = [("controller", "apps", n) for n in _entries(document, "controller", "apps")]
-    for owner in [("nic",), *(("classes", name) for name in _entries(document, "classes"))]:
-        named += [(*owner, "congestion_control"), (*owner, "congestion_control", "name")]
-    keys += [key for key in named if str(document.get(*key)).endswith(".py")]
-    for key in keys:
-        if isinstance(path := document.get(*key), str):
-            expanded = Path.home() / path[2:] if path.startswith("~/") else path
-            document.get(*key[:-1])[key[-1]] = str(document.origin(key).folder / expanded)
-
-
-def _inherit_topology(document: Document) -> None:
-    """Fill what a further network leaves out from the main topology."""
-
-    def merge(main: Any, own: Any) -> Any:
-        if isinstance(main, dict) and isinstance(own, dict):
-            return main | {key: merge(main.get(key), value) for key, value in own.items()}
-        return own
-
-    if isinstance(main := document.get("topology"), dict):
-        main = {key: value for key, value in main.items() if key != "links"}  # they name its nodes
-    for name in _entries(document, "networks"):
-        if isinstance(network := document.get("networks", name), dict):
-            network["topology"] = merge(main, network.get("topology", {}))
-
-
 def _names(document: Document) -> Names:
-    try:
-        leaves, each = (document.get("topology", key) for key in ("leaves", "hosts_per_leaf"))
-        hosts = units.parse_count(leaves) * units.parse_count(each) or None
-    except ValueError:
-        hosts = None
     return Names(
-        hosts,
-        classes=list(dict.fromkeys([*DEFAULT_CLASSES, *map(str, _entries(document, "classes"))])),
-        networks=[MAIN_NETWORK, *map(str, _entries(document, "networks"))],
-        jobs=list(map(str, _entries(document, "jobs"))),
+        count_hosts(document.get("topology")),
+        classes=list(dict.fromkeys([*DEFAULT_CLASSES, *map(str, document.entries("classes"))])),
+        networks=list(dict.fromkeys([MAIN_NETWORK, *map(str, document.entries("networks"))])),
+        jobs=list(map(str, document.entries("jobs"))),
     )
 
 
@@ -217,8 +150,12 @@ def _validate(variant: Variant) -> None:
             ):
                 variant.complain(problem)
         variant.scenario = _sound_part(variant.document.part(), problems, names)
-    for problem in cross_check(variant.scenario) if variant.scenario else ():
-        variant.complain(problem)
+    if variant.scenario:
+        unbuildable = list(check_networks(variant.scenario))
+        for problem in (*unbuildable, *cross_check(variant.scenario)):
+            variant.complain(problem)
+        if unbuildable:
+            variant.scenario = None
 
 
 def _sound_part(document: Document, problems: list[Problem], names: Names) -> Scenario | None:
@@ -236,6 +173,9 @@ def _sound_part(document: Document, problems: list[Problem], names: Names) -> Sc
         name: job
         for name, job in scenario.jobs.items()
         if isinstance(job, CommandJob)
-        or (job.traffic_class in scenario.classes and job.network in scenario.topologies)
+        or (
+            job.traffic_class in scenario.classes
+            and job.network in (MAIN_NETWORK, *scenario.networks)
+        )
     }
-    return scenario.model_copy(update={"jobs": jobs})
+    return scenario.model_copy(update={"jobs": jobs, "events": []})

@@ -1,13 +1,11 @@
 """A whole scenario: one variant, with every default filled in."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from emulab import shipped, wire
-from emulab.errors import suggest
+from emulab import wire
 from emulab.quantities import (
     ANY_CASE,
     AUTO,
@@ -15,11 +13,11 @@ from emulab.quantities import (
     Size,
     count,
 )
+from emulab.scenario.controller import Controller
+from emulab.scenario.events import Event
 from emulab.scenario.fabric import (
     Automatic,
     Capture,
-    LeafSpine,
-    Network,
     Nic,
     Switch,
     Tcp,
@@ -27,14 +25,18 @@ from emulab.scenario.fabric import (
     as_flag,
     merge_classes,
 )
-from emulab.scenario.fields import MAIN_NETWORK
+from emulab.scenario.fields import MAIN_NETWORK, NVLINK
 from emulab.scenario.jobs import CommandJob, Job, TrafficJob
 from emulab.scenario.laws import LawChoice
+from emulab.scenario.networks import Network
+from emulab.scenario.topologies import Graph, Shape, Topology
 from emulab.units import show_size
 
 FORMAT = 1
 LONGEST_TRAIN_BYTES = 2**16
-MOST_NETWORKS = 15
+MOST_NETWORKS = 16
+_PLAIN_NETWORK = Network()
+_NO_LAW, _DEFAULT_LAW = LawChoice(name="none"), LawChoice().model_dump()
 MOST_SEED = 2**32 - 1
 
 
@@ -53,30 +55,9 @@ class Clock(Automatic):
     train: Annotated[Size, BeforeValidator(_off_is_zero), AfterValidator(_train)] = 0
 
 
-def _known_app(app: str) -> str:
-    if app.endswith(".py"):
-        if not Path(app).is_file():
-            raise ValueError(f"there is no file {app}")
-    elif app not in shipped.controllers():
-        raise ValueError(f"there is no shipped app {app}; {suggest(app, shipped.controllers())}")
-    return app
-
-
-class Controller(Section):
-    apps: list[Annotated[str, AfterValidator(_known_app)]] = Field(default=["routing", "qos"])
-    load_balancing: Annotated[Literal["ecmp", "pinned"], ANY_CASE] = "ecmp"
-
-    @property
-    def is_shipped(self) -> bool:
-        return all(app in shipped.controllers() for app in self.apps)
-
-    def app_files(self) -> list[Path]:
-        return [shipped.controllers().get(app, Path(app)) for app in self.apps]
-
-
 def _network_name(name: str) -> str:
-    if name == MAIN_NETWORK:
-        raise ValueError(f"{name} is the network that `topology` describes; choose another name")
+    if name == NVLINK:
+        raise ValueError(f"{name} is the network inside servers; set topology.nvlink")
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise ValueError("a network's name holds small letters, digits and _, and a letter first")
     return name
@@ -94,7 +75,7 @@ class Scenario(Section):
     description: str = ""
     seed: Annotated[int, count(0, MOST_SEED)] = 1
     seeds: Annotated[int, count(1, 100)] = 1
-    topology: LeafSpine
+    topology: Topology
     networks: dict[Annotated[str, AfterValidator(_network_name)], Network] = Field(
         default={}, max_length=MOST_NETWORKS
     )
@@ -106,14 +87,26 @@ class Scenario(Section):
     tcp: Tcp = Tcp()
     capture: list[Capture] = []
     controller: Controller = Controller()
-    datapath: Annotated[Literal["cache", "ovs"], ANY_CASE] = "cache"
+    datapath: Annotated[Literal["auto", "cache", "ovs"], ANY_CASE] = "auto"
     clock: Clock = Clock()
     jobs: dict[str, Job] = {}
+    events: Annotated[list[Event], Field(max_length=1000)] = []
 
     @property
-    def topologies(self) -> dict[str, LeafSpine]:
-        """Every network's topology, the main one first."""
-        return {MAIN_NETWORK: self.topology} | {n: v.topology for n, v in self.networks.items()}
+    def topologies(self) -> dict[str, Shape]:
+        """The topology of each network that has its own, the main one first."""
+        further = {name: each.topology for name, each in self.networks.items() if each.topology}
+        return {MAIN_NETWORK: self.topology, **further}
+
+    def network(self, name: str) -> Network:
+        return self.networks.get(name, _PLAIN_NETWORK)
+
+    def carrier(self, network: str) -> str:
+        """Return the network whose switches carry this one."""
+        return self.network(network).shares or network
+
+    def has_credits(self, network: str) -> bool:
+        return network == NVLINK or self.network(self.carrier(network)).type == "infiniband"
 
     @property
     def traffic_jobs(self) -> dict[str, TrafficJob]:
@@ -123,26 +116,64 @@ class Scenario(Section):
     def has_commands(self) -> bool:
         return len(self.traffic_jobs) < len(self.jobs)
 
-    @property
-    def largest_frame(self) -> int:
-        return max(wire.largest_frame(self.nic.payload), self.tcp.mtu + wire.ETHERNET_HEADER)
+    def mtu(self, network: str) -> int:
+        return self.network(network).mtu or self.tcp.mtu
+
+    def payload(self, transport: str, network: str) -> int:
+        """Return the data bytes in a full packet."""
+        if transport == "tcp":
+            return self.mtu(network) - wire.TCP_HEADERS
+        return min(self.nic.payload, self.network(network).most_payload())
+
+    def train_packets(self, payload: int) -> int:
+        """Return the most RoCE packets that travel as one frame."""
+        return max(wire.train_packets(self.clock.train, payload), 1)
 
     @property
-    def train_packets(self) -> int:
-        """The most RoCE packets that travel as one frame."""
-        return max(wire.train_packets(self.clock.train, self.nic.payload), 1)
+    def _payloads(self) -> set[int]:
+        shape = self.topology
+        has_nvlink = bool(shape.nvswitches if isinstance(shape, Graph) else shape.nvlink)
+        names = [MAIN_NETWORK, *self.networks, *[NVLINK] * has_nvlink]
+        return {self.payload("roce", name) for name in names}
+
+    @property
+    def largest_frame(self) -> int:
+        mtu = max(map(self.mtu, [MAIN_NETWORK, *self.networks]))
+        return max(wire.largest_frame(max(self._payloads)), mtu + wire.ETHERNET_HEADER)
 
     @property
     def largest_train(self) -> int:
         """The largest frame that the lab carries, which may stand for several."""
-        return max(self.largest_frame, wire.train_frame(self.train_packets, self.nic.payload))
+        trains = (wire.train_frame(self.train_packets(size), size) for size in self._payloads)
+        return max(self.largest_frame, *trains)
 
-    def payload(self, transport: str) -> int:
-        """Return the data bytes in a full packet."""
-        return self.nic.payload if transport == "roce" else self.tcp.mtu - wire.TCP_HEADERS
+    def congestion_control(self, traffic_class: str, network: str) -> LawChoice:
+        """NVLink has credits alone. On InfiniBand its own law stands in for plain DCQCN."""
+        choice = self.classes[traffic_class].congestion_control or self.nic.congestion_control
+        if network == NVLINK:
+            return _NO_LAW
+        if (
+            self.has_credits(network)
+            and choice.name == "dcqcn"
+            and choice.model_dump() == _DEFAULT_LAW
+        ):
+            return LawChoice(name="infiniband")
+        return choice
 
-    def congestion_control(self, traffic_class: str) -> LawChoice:
-        return self.classes[traffic_class].congestion_control or self.nic.congestion_control
+    def load_balancing(self, network: str) -> str:
+        if network == NVLINK:
+            return "ecmp"
+        if self.controller.load_balancing != "auto":
+            return self.controller.load_balancing
+        is_able = "routing" in self.controller.apps and self.datapath != "ovs"
+        return "adaptive" if is_able and self.has_credits(network) else "ecmp"
+
+    def recovery(self, network: str) -> str:
+        if self.nic.recovery != "auto":
+            return self.nic.recovery
+        return (
+            "out-of-order" if self.load_balancing(network) in ("spray", "adaptive") else "go-back-n"
+        )
 
     def settings(self) -> dict[str, Any]:
         """Return every effective setting, in a form that loads as the same scenario."""

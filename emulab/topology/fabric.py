@@ -1,7 +1,8 @@
 """Hosts, switches and the ports between them."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from ipaddress import IPv4Address
 
@@ -31,11 +32,31 @@ class Cable:
     rate: float
     delay: float
     flaws: Flaws = Flaws()
+    segment: str = ""  # whose NIC is at its lower end, if not the network's own
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A network as its hosts see it: a subnet, on its own switches or as a VLAN on others."""
+
+    name: str
+    carrier: str
+    vlan: int  # or 0
+    hosts: tuple[str, ...]
+    gpus_per_nic: int = 1
+    has_own_nics: bool = False  # though it shares the switches
+
+    def owner(self, host: str) -> str:
+        """Return the host whose NIC this one uses."""
+        return f"h{int(host[1:]) // self.gpus_per_nic * self.gpus_per_nic}"
 
 
 @dataclass(frozen=True)
 class Port:
-    """One end of a cable: a NIC or a switch port."""
+    """One end of a cable: a NIC or a switch port.
+
+    A NIC that serves several networks is a Port in each, with the same id and another address.
+    """
 
     id: int  # in the whole fabric; a node's ports have consecutive ids
     node: str
@@ -47,6 +68,7 @@ class Port:
     latency: float  # the delay, and all else that a packet waits here without a queue
     flaws: Flaws
     ip: str | None  # a NIC has one
+    vlan: int = 0
 
     def __hash__(self) -> int:
         return self.id
@@ -67,11 +89,14 @@ class Fabric:
         switches: Sequence[str],
         cables: Sequence[Cable],
         switch_latency: float = 0.0,
+        segments: Sequence[Segment] = (),
     ):
         self.hosts = tuple(hosts)
         self.switches = tuple(switches)
         self.cables = tuple(cables)
-        self.networks = tuple(dict.fromkeys(cable.network for cable in cables))
+        self.networks = tuple(dict.fromkeys(cable.network for cable in cables))  # with switches
+        plain = {name: Segment(name, name, 0, self.hosts) for name in self.networks}
+        self.segments = plain | {segment.name: segment for segment in segments}
 
         ends: dict[str, list[tuple[int, bool]]] = {node: [] for node in (*hosts, *switches)}
         for index, cable in enumerate(cables):
@@ -79,21 +104,30 @@ class Fabric:
             ends[cable.upper].append((index, True))
         ids = {end: n for n, end in enumerate(end for own in ends.values() for end in own)}
         host_index = {host: index for index, host in enumerate(hosts)}
+        seated: set[tuple[str, str]] = set()
+        further = {name: itertools.count(len(hosts)) for name in self.segments}
+
+        def address(host: str, network: str) -> str:
+            """A host's further NICs in a network come after the first NICs of all."""
+            place = next(further[network]) if (host, network) in seated else host_index[host]
+            seated.add((host, network))
+            return str(self.subnet(network) + place + 1)
 
         def port(node: str, position: int, index: int, is_upper: bool) -> Port:
             cable, is_host = cables[index], node in host_index
-            subnet = self.networks.index(cable.network) << (32 - PREFIX_LENGTH)
+            network = (is_host and cable.segment) or cable.network
             return Port(
                 id=ids[index, is_upper],
                 node=node,
                 number=position if is_host else position + 1,
                 peer=ids[index, not is_upper],
-                network=cable.network,
+                network=network,
                 rate=cable.rate,
                 delay=cable.delay,
                 latency=cable.delay + cable.flaws.extra_delay + switch_latency * (not is_host),
                 flaws=cable.flaws,
-                ip=str(_FIRST_ADDRESS + subnet + host_index[node] + 1) if is_host else None,
+                ip=address(node, network) if is_host else None,
+                vlan=self.segments[network].vlan * is_host,
             )
 
         self.ports_of = {
@@ -101,20 +135,61 @@ class Fabric:
             for node, own in ends.items()
         }
         self.ports = tuple(port for own in self.ports_of.values() for port in own)
+        self._nics = {name: self._seat(each) for name, each in self.segments.items()}
+
+    def _seat(self, segment: Segment) -> dict[str, tuple[Port, ...]]:
+        cabled = segment.name if segment.has_own_nics else segment.carrier
+        shift = int(self.subnet(segment.name)) - int(self.subnet(cabled))
+        return {
+            host: tuple(
+                replace(
+                    nic,
+                    network=segment.name,
+                    vlan=segment.vlan,
+                    ip=str(IPv4Address(nic.ip) + shift),
+                )
+                for nic in self.ports_of[segment.owner(host)]
+                if nic.network == cabled
+            )
+            for host in segment.hosts
+        }
+
+    def subnet(self, network: str) -> IPv4Address:
+        return _FIRST_ADDRESS + (list(self.segments).index(network) << (32 - PREFIX_LENGTH))
 
     def peer(self, port: Port) -> Port:
         return self.ports[port.peer]
 
-    def nic(self, host: str, network: str) -> Port:
-        return next(port for port in self.ports_of[host] if port.network == network)
+    def nics_of(self, host: str, network: str) -> tuple[Port, ...]:
+        return self._nics.get(network, {}).get(host, ())
 
-    def nics(self, network: str) -> Iterable[Port]:
-        return (port for port in self.ports if port.is_nic and port.network == network)
+    def nic(self, host: str, network: str, lane: int = 0) -> Port:
+        nics = self._nics[network][host]
+        return nics[lane % len(nics)]
 
-    def port_toward(self, node: str, neighbour: str) -> Port | None:
-        return next(
-            (p for p in self.ports_of.get(node, ()) if self.peer(p).node == neighbour), None
-        )
+    def nics(self, network: str) -> list[Port]:
+        return list(dict.fromkeys(nic for own in self._nics[network].values() for nic in own))
+
+    @cached_property
+    def addresses(self) -> dict[str, list[Port]]:
+        """Each host's own NICs, once for each network that they serve."""
+        owned: dict[str, list[Port]] = {host: [] for host in self.hosts}
+        for nic in (nic for network in self.segments for nic in self.nics(network)):
+            owned[nic.node].append(nic)
+        return owned
+
+    def network_of(self, switch: str) -> str:
+        return self.ports_of[switch][0].network
+
+    def links_between(self, node: str, neighbour: str) -> list[Port]:
+        """Return the node's ends of them. Raises ValueError, in words for the user, if none."""
+        if node not in self.ports_of:
+            raise ValueError(f"there is no node {node}")
+        if ports := [port for port in self.ports_of[node] if self.peer(port).node == neighbour]:
+            return ports
+        others = list(dict.fromkeys(self.peer(port).node for port in self.ports_of[node]))
+        listed = ", ".join(others[:12]) + ", ..." * (len(others) > 12)
+        raise ValueError(f"{node} has no link to {neighbour}; its neighbours are {listed}")
 
     def label(self, port: Port) -> str:
         """Name a port by the direction in which it sends."""

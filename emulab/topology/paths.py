@@ -1,5 +1,6 @@
 """Shortest paths through the switches."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 import networkx as nx
@@ -24,6 +25,7 @@ class Paths:
         for switch, ports in self._trunks.items():
             self._graph.add_edges_from((switch, fabric.peer(port).node) for port in ports)
         self._distances: dict[str, dict[str, int]] = {}
+        self._hops: dict[tuple[str, str], list[Port]] = {}
 
     def _is_trunk(self, port: Port) -> bool:
         return port.id in self._up and not self._fabric.peer(port).is_nic
@@ -37,12 +39,32 @@ class Paths:
             return [edge]
         if edge.node not in self._distances:
             self._distances[edge.node] = nx.shortest_path_length(self._graph, edge.node)
-        distance = self._distances[edge.node]
-        return [
-            port
-            for port in self._trunks[switch]
-            if switch in distance and distance[self._fabric.peer(port).node] < distance[switch]
-        ]
+        if (switch, edge.node) not in self._hops:
+            distance = self._distances[edge.node]
+            self._hops[switch, edge.node] = [
+                port
+                for port in self._trunks[switch]
+                if switch in distance and distance[self._fabric.peer(port).node] < distance[switch]
+            ]
+        return self._hops[switch, edge.node]
+
+    def connects(self, start: Port, to: Port) -> bool:
+        return start.id in self._up and bool(self.next_hops(self._fabric.peer(start).node, to))
+
+    def shares(self, start: Port, to: Port) -> dict[Port, float]:
+        """Return the share of the traffic on each port, if every switch splits it evenly."""
+        shares = front = {start: 1.0}
+        while front:
+            arriving: dict[str, float] = defaultdict(float)
+            for port, share in front.items():
+                if not (peer := self._fabric.peer(port)).is_nic:
+                    arriving[peer.node] += share
+            front = {}
+            for switch, share in arriving.items():
+                hops = self.next_hops(switch, to)
+                front |= {hop: share / len(hops) for hop in hops}
+            shares = shares | front
+        return shares
 
     def between(self, start: Port, to: Port, via: str | None = None) -> Iterator[Path]:
         """Yield every shortest path from a port to a NIC, or those that cross the switch `via`."""

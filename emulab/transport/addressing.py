@@ -28,6 +28,7 @@ class Stream:
     dst_port: int
     dscp: int
     ecn: int
+    vlan: int
 
     @property
     def tos(self) -> int:
@@ -44,16 +45,17 @@ class Stream:
 
 def streams(scenario: Scenario, fabric: Fabric, connection: Connection) -> tuple[Stream, Stream]:
     """Return the stream of the data, and that of its ACKs and CNPs."""
-    src = fabric.nic(connection.src, connection.network)
-    dst = fabric.nic(connection.dst, connection.network)
+    src, dst = connection.ends(fabric)
     dscp, ours = scenario.classes[connection.traffic_class].dscp, connection.src_port
     if connection.transport == "tcp":
         theirs = FIRST_TCP_PORT + connection.id
         return (
-            Stream(src, dst, PROTOCOL_TCP, ours, theirs, dscp, ECN_CAPABLE),
-            Stream(dst, src, PROTOCOL_TCP, theirs, ours, dscp, 0),
+            Stream(src, dst, PROTOCOL_TCP, ours, theirs, dscp, ECN_CAPABLE, src.vlan),
+            Stream(dst, src, PROTOCOL_TCP, theirs, ours, dscp, 0, src.vlan),
         )
     return (
-        Stream(src, dst, PROTOCOL_UDP, ours, ROCE_PORT, dscp, ECN_CAPABLE),
-        Stream(dst, src, PROTOCOL_UDP, ours, ROCE_PORT, scenario.classes["control"].dscp, 0),
+        Stream(src, dst, PROTOCOL_UDP, ours, ROCE_PORT, dscp, ECN_CAPABLE, src.vlan),
+        Stream(
+            dst, src, PROTOCOL_UDP, ours, ROCE_PORT, scenario.classes["control"].dscp, 0, src.vlan
+        ),
     )

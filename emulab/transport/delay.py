@@ -24,3 +24,10 @@ def one_way(path: Path, size: int, payload: int) -> float:
         full, last = payload + wire.DATA_OVERHEAD, (size - 1) % payload + 1 + wire.DATA_OVERHEAD
     hops = sum(port.latency + wire.frame_seconds(full, port.rate) for port in path)
     return hops - (full - last) * 8 / min(port.rate for port in path)
+
+
+def alone(path: Path, size: int, payload: int, transport: str) -> float:
+    """Return the time of a message that has the path to itself."""
+    last = (size - 1) % payload + 1
+    before = wire.wire_bytes(size - last, payload, transport) if size > last else 0
+    return before * 8 / min(port.rate for port in path) + one_way(path, size, payload)

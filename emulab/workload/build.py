@@ -1,20 +1,20 @@
 """Builds each job of a scenario."""
 
 import functools
-import random
 from pathlib import Path
 
 from emulab.errors import BadInput
 from emulab.scenario import jobs as spec
 from emulab.scenario.schema import Scenario
+from emulab.topology.fabric import Fabric
 from emulab.workload.collectives import Connect, add_collective, most_sends
-from emulab.workload.graph import Connection, Graph, Job, Measure, Trigger
+from emulab.workload.connections import Connector
+from emulab.workload.flows import flows_of
+from emulab.workload.graph import Graph, Job, Measure, Trigger
 from emulab.workload.replay import load_replayable, replay_graphs
 
 MOST_SENDS = 5_000_000  # in the graphs of one job; they are held in memory
-MOST_WITH_TCP = 20_000  # connections; each has two sockets and a port of its own
 _ENDLESS_BYTES = 2**30  # at a time
-_SOURCE_PORTS = range(0xC000, 0x10000)
 
 
 def _check_size(sends: int, remedy: str) -> None:
@@ -25,10 +25,10 @@ def _check_size(sends: int, remedy: str) -> None:
 class JobBuilder:
     """Builds jobs one by one, and collects the connections that they open."""
 
-    def __init__(self, scenario: Scenario) -> None:
-        self._scenario = scenario
-        self.connections: list[Connection] = []
-        self._ports_taken: dict[tuple[str, str], set[int]] = {}
+    def __init__(self, scenario: Scenario, fabric: Fabric) -> None:
+        self._scenario, self._fabric = scenario, fabric
+        connector = Connector(scenario, fabric)
+        self._connect, self.connections = connector.connect, connector.connections
 
     def build(self, name: str) -> Job:
         job = self._scenario.jobs[name]
@@ -60,45 +60,19 @@ class JobBuilder:
             rounds = job.steps or len(graphs)
         return Job(name, job.kind, tuple(job.hosts), graphs, rounds, job.start)
 
-    def _connect(self, name: str, src: str, dst: str, via: str | None = None) -> int:
-        job = self._scenario.traffic_jobs[name]
-        if job.transport == "tcp" and len(self.connections) >= MOST_WITH_TCP:
-            raise BadInput(f"a scenario with TCP holds at most {MOST_WITH_TCP:,} connections")
-        taken = self._ports_taken.setdefault((src, dst), set())
-        if len(taken) >= len(_SOURCE_PORTS) // 2:
-            raise BadInput(f"more than {len(taken)} connections from {src} to {dst}")
-        # Seeded by name, so that a job hashes alike in variants that differ in their other jobs.
-        draws = random.Random(f"{self._scenario.seed} {name} {src} {dst} {len(taken)}")
-        while (port := draws.choice(_SOURCE_PORTS)) in taken:
-            pass
-        taken.add(port)
-        index = len(self.connections)
-        rate = job.rate if isinstance(job, spec.BackgroundJob) else None
-        self.connections.append(
-            Connection(
-                index,
-                name,
-                src,
-                dst,
-                job.network,
-                job.traffic_class,
-                port,
-                via,
-                job.transport,
-                rate,
-            )
-        )
-        return index
-
     def _flows(self, name: str, job: spec.FlowsJob) -> Job:
         graph = Graph()
-        first = min(flow.start for flow in job.flows)
-        for flow in job.flows:
+        flows = flows_of(self._scenario, self._fabric, name, job)
+        first = min(flow.start for flow in flows)
+        opened = tuple(
+            (f, self._connect(name, f.src, f.dst, f.via, f.traffic_class)) for f in flows
+        )
+        for flow, connection in opened:
             start = graph.wait(flow.start - first)
-            end = graph.send(self._connect(name, flow.src, flow.dst, flow.via), flow.size, [start])
+            end = graph.send(connection, flow.size, [start])
             graph.measures.append(Measure("flow", start, end, flow.size))
-        hosts = dict.fromkeys(flow.src for flow in job.flows)
-        return Job(name, job.kind, tuple(hosts), (graph,), rounds=1, start=first)
+        hosts = dict.fromkeys(flow.src for flow in flows)
+        return Job(name, job.kind, tuple(hosts), (graph,), rounds=1, start=first, flows=opened)
 
     def _incast(self, name: str, job: spec.IncastJob) -> Job:
         graph = Graph()

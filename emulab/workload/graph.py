@@ -1,10 +1,12 @@
 """What a job is to the lab: rounds, each a graph of waits and sends."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from emulab import wire
 from emulab.scenario.jobs import Interval
+from emulab.topology.fabric import Fabric, Port
 
 
 @dataclass(frozen=True)
@@ -18,9 +20,33 @@ class Connection:
     network: str
     traffic_class: str
     src_port: int  # all that ECMP can tell two queue pairs of the same hosts apart by
+    payload: int  # the data bytes in a full packet
     via: str | None = None
     transport: str = "roce"
     most_rate: float | None = None  # of payload
+    lane: int = 0  # picks the NIC, where a host has several in the network
+    stripes: int = 1  # it shares each send with the connections after it, which have 0 here
+
+    def ends(self, fabric: Fabric) -> tuple[Port, Port]:
+        src, dst = (fabric.nic(host, self.network, self.lane) for host in (self.src, self.dst))
+        return src, dst
+
+    def split(self, size: int) -> Iterator[tuple[int, int]]:
+        """Yield each stripe that takes part in a send, and its bytes. They take whole packets."""
+        packets = wire.packets_in(size, self.payload)
+        parts = min(self.stripes, packets)
+        for part in range(parts):
+            first, end = (packets * n // parts * self.payload for n in (part, part + 1))
+            yield self.id + part, min(end, size) - first
+
+
+class Flow(NamedTuple):
+    src: str
+    dst: str
+    size: int
+    start: float
+    traffic_class: str
+    via: str | None = None
 
 
 class Op(NamedTuple):
@@ -101,6 +127,7 @@ class Job:
     trigger: Trigger | None = None
     warm_up: int = 0  # of the rounds, those whose times are not reported
     endless: bool = False  # it ends with the run, which does not wait for it
+    flows: tuple[tuple[Flow, int], ...] = ()  # each with its connection
 
     def graph(self, round_index: int) -> Graph:
         return self.graphs[round_index % len(self.graphs)]

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from emulab.errors import BadInput
+from emulab.readers import hpcc_flows
+from emulab.readers.files import read_input
+from emulab.readers.hpcc_topology import looks_like_topology, parse_topology
 from emulab.workload import capture
-from emulab.workload.files import read_input
 from emulab.workload.kineto import Trace, parse_trace
 from emulab.workload.replay import steps_of, why_not_replayable
 
@@ -18,7 +20,16 @@ def inspect_file(path: Path) -> dict[str, Any]:
         return {"format": "pcap", "packets": dict(kinds), "ecn_marked": marked, "notes": []}
     if raw[:4096].lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n").startswith(b"{"):
         return _trace_facts(parse_trace(raw, str(path)))
-    raise BadInput(f"{path} is neither a PyTorch profiler trace nor a packet capture")
+    if looks_like_topology(raw):
+        return parse_topology(raw, str(path)).facts()
+    if hpcc_flows.looks_like_flows(raw):
+        return hpcc_flows.flow_facts(*hpcc_flows.parse_flows(raw, str(path)))
+    if hpcc_flows.looks_like_sizes(raw):
+        return hpcc_flows.parse_sizes(raw, str(path)).facts()
+    raise BadInput(
+        f"{path} is neither a PyTorch profiler trace, a packet capture, nor a topology, flow or "
+        "size file of HPCC or SimAI"
+    )
 
 
 def _trace_facts(trace: Trace) -> dict[str, Any]:

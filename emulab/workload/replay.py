@@ -5,8 +5,8 @@ import itertools
 from pathlib import Path
 
 from emulab.errors import BadInput
+from emulab.readers.files import read_input
 from emulab.workload.collectives import SUPPORTED, Connect, add_collective
-from emulab.workload.files import read_input
 from emulab.workload.graph import Graph
 from emulab.workload.kineto import Trace, TracedCollective, parse_trace
 

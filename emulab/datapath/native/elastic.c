@@ -19,6 +19,7 @@ static int has_frames_to_send(const struct port *port) {
 
 static void fill_meter(struct pump *pump, uint32_t id, uint32_t bytes, int64_t now) {
   struct port *port = &pump->ports[id];
+  port->is_metered = bytes != UNLIMITED;
   port->allowance = bytes;
   port->is_dry = 0;
   tc_fill_meter(pump, id, bytes);
@@ -36,20 +37,27 @@ void meter_schedule(struct pump *pump, struct event event) {
 static uint32_t grant(const struct pump *pump, uint32_t id, int64_t now) {
   const struct lab *lab = pump->lab;
   int is_delicate = lab->overflowed_at && now - lab->overflowed_at < DELICATE_BURSTS * lab->burst;
-  int64_t bytes = is_delicate && pump->ports[id].in_classes ? 0 : pump->outlets[id].burst / 2;
+  int64_t bytes = is_delicate && pump->ports[id].in_classes ? 0 : pump->outlets[id].grant;
   return max64(bytes, lab->largest_frame) + KICK_BYTES;
 }
 
 void meter_grant(struct pump *pump, struct event event, int64_t now) {
-  if (pump->lab->is_elastic && pump->ports[event.id].is_dry)
+  if (pump->ports[event.id].is_dry)
     fill_meter(pump, event.id, grant(pump, event.id, now), now);
 }
+
+void meter_start(struct pump *pump, uint32_t id) {
+  if (!pump->ports[id].is_metered)
+    fill_meter(pump, id, grant(pump, id, pump->lab->seen), pump->lab->seen);
+}
+
+void pump_reshape(struct pump *pump, uint32_t id) { tc_shape(pump, id, !pump->lab->is_elastic); }
 
 void clock_set_free(struct pump *pump) {
   pump->lab->is_elastic = 1;
   for (uint32_t id = 0; id < pump->port_count; id++) {
     if (!pump->ports[id].is_nic)
-      fill_meter(pump, id, grant(pump, id, pump->lab->seen), pump->lab->seen);
+      meter_start(pump, id);
     tc_shape(pump, id, 0);
   }
 }
@@ -60,7 +68,7 @@ void pump_keep_pace(struct pump *pump) {
     return;
   for (uint32_t id = 0; id < pump->port_count; id++) {
     tc_shape(pump, id, 1);
-    if (!pump->ports[id].is_nic)
+    if (pump->ports[id].is_metered && !pump->outlets[id].needs_meter)
       fill_meter(pump, id, UNLIMITED, lab->seen);
   }
   lab->offset = lab->seen - clock_dilated(lab, wall_ns());

@@ -6,6 +6,7 @@
 #define NET32(x) ((uint32_t)__builtin_bswap32(x))
 
 #define ETHERTYPE_IPV4 0x0800
+#define ETHERTYPE_VLAN 0x8100
 #define ETHERTYPE_PFC 0x8808
 #define ETHERTYPE_KICK 0x88b5 /* "local experimental": restarts a qdisc, and is dropped */
 #define PROTOCOL_TCP 6
@@ -36,6 +37,7 @@ enum opcode {
 #define ACK_BYTES 62
 #define CNP_BYTES 74
 #define KICK_BYTES 60
+#define VLAN_BYTES 4
 
 struct ethernet {
   uint8_t dst[6], src[6];

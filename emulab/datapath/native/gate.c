@@ -1,4 +1,4 @@
-/* PFC: stops and restarts one queue of a port, by re-rating the TBF below its HTB class. */
+/* PFC and credits: they stop and restart one queue of a port, by the TBF below its HTB class. */
 #include "workings.h"
 
 /* An 802.1Qbb frame, for whoever watches the link. The gate does the pausing. */
@@ -30,24 +30,52 @@ void gate_schedule(struct pump *pump, struct event event, int64_t now) {
   send_pfc_frame(pump, port->peer, event.value, event.kind == EVENT_PAUSE, sent_at);
 }
 
-void gate_move(struct pump *pump, struct event event, int64_t now) {
-  struct port *port = &pump->ports[event.id];
-  struct queue *queue = &port->queue[event.value];
-  int close = event.kind == EVENT_PAUSE;
-  if (close == queue->closed || (close && !queue->lossless))
+static void set_gate(struct pump *pump, uint32_t id, uint32_t index, int close, int64_t due, int64_t now) {
+  struct port *port = &pump->ports[id];
+  struct queue *queue = &port->queue[index];
+  if (close == queue->closed)
     return;
-  int64_t at = catch_up(pump->lab, event.at, now, LAG_GATE);
+  int64_t at = catch_up(pump->lab, due, now, LAG_GATE);
   queue->closed = close;
   if (close) {
     queue->closed_at = at;
   } else {
     queue->closed_for += at - queue->closed_at;
     queue->free_at = max64(queue->free_at, at);
-    pump->workings->ports[event.id].opened_at[event.value] = at;
+    pump->workings->ports[id].opened_at[index] = at;
   }
-  tc_fill_gate(pump, event.id, event.value, close ? pump->lab->largest_frame : UNLIMITED);
+  tc_fill_gate(pump, id, index, close ? pump->lab->largest_frame : UNLIMITED);
   if (!close && queue->bytes && !port->is_dry)
-    tc_kick(pump, event.id, at);
+    tc_kick(pump, id, at);
   if (!close && port->is_nic)
-    nic_wake(pump, event.id, at);
+    nic_wake(pump, id, at);
+}
+
+void gate_move(struct pump *pump, struct event event, int64_t now) {
+  struct queue *queue = &pump->ports[event.id].queue[event.value];
+  queue->is_asked = event.kind == EVENT_PAUSE && queue->lossless;
+  set_gate(pump, event.id, event.value, queue->is_asked && !queue->discards, event.at, now);
+}
+
+void gate_credit(struct pump *pump, struct event event, int64_t now) {
+  struct port *port = &pump->ports[event.id];
+  struct queue *account = &port->queue[event.value];
+  ADD(account->on_credit, -event.detail);
+  /* First, so that a frame which comes meanwhile raises a new event. */
+  __atomic_store_n(&account->pausing, 0, __ATOMIC_SEQ_CST);
+  int is_out = account->on_credit + pump->lab->largest_frame > port->lane_buffer;
+  if (is_out)
+    account->pausing = 1;
+  set_gate(pump, port->peer, event.value, is_out, event.at, now);
+}
+
+void pump_pause(struct pump *pump, uint32_t port, uint32_t queue, int pause, int64_t at) {
+  pump->ports[pump->ports[port].peer].queue[queue].pauses += pause;
+  gate_schedule(pump, (struct event){at, 0, pause ? EVENT_PAUSE : EVENT_RESUME, port, queue, 0}, at);
+}
+
+void pump_discard(struct pump *pump, uint32_t port, uint32_t index, int discard, int64_t at) {
+  struct queue *queue = &pump->ports[port].queue[index];
+  queue->discards = discard;
+  set_gate(pump, port, index, queue->is_asked && !discard, at, at);
 }

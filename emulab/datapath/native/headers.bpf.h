@@ -53,5 +53,5 @@ INLINE void read_packet_key(struct __sk_buff *skb, uint32_t place, struct flow_k
   struct roce *frame = ipv4_of(skb);
   key->port = place;
   key->dscp = frame ? frame->ip.fragment >> 8 : 0; /* fragments share their identifier */
-  key->ip_id = frame ? frame->ip.id : 0;
+  key->detail = frame ? frame->ip.id : 0;
 }

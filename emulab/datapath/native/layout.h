@@ -24,6 +24,8 @@
 #define HTB_LEAF 0x10010     /* queue q is class 1:1q, and its gate has handle 1q: */
 #define METER 0x20000        /* handle 2:, above HTB where the clock may be elastic */
 #define LONGEST_TRAIN 64     /* packets */
+#define MOST_CHOICES 64      /* equal-cost ports that a flow can be spread over */
+#define SUBNETS 32           /* each network is a /20 of a /15 */
 #define GATE_LIMIT 0x40000000 /* the kernel must never drop: the accounts would not know */
 
 /* One priority of one port: its egress queue, and its ingress account. */
@@ -38,12 +40,15 @@ struct queue {
   int64_t free_at;    /* its next frame cannot start sooner */
   int64_t arrived_at; /* of its newest frame */
   int64_t closed, closed_at, closed_for;
+  int64_t is_asked; /* to pause, by the neighbour */
+  int64_t discards, watchdog_drops; /* the watchdog has it drop all, and ignore pauses */
   int64_t peak, recent_peak;
   int64_t sent_packets, sent_bytes, marks, drops;
 
   /* Ingress: bytes that came in here and still wait in the switch. */
   int64_t held, in_headroom;
   int64_t pausing, paused_at, pauses, headroom_drops;
+  int64_t on_credit, freed; /* whose credits are not back yet, and those of them that have left */
 };
 
 struct port {
@@ -55,6 +60,7 @@ struct port {
   uint32_t leader;      /* the queue that spent HTB's burst */
   uint32_t tapped;      /* whether what it sends is captured */
   int64_t ps_per_kib, delay;
+  int64_t is_metered, is_down;
   int64_t allowance, is_dry; /* the bytes left in its meter, and whether it has asked for more */
   int64_t in_classes, direct_bytes; /* frames that HTB has to order, and bytes that pass them by */
   int64_t latency; /* the delay, and all else that a frame waits without a queue */
@@ -62,6 +68,7 @@ struct port {
   int64_t loss; /* out of 2^32 */
   int64_t chosen_losses[CHOSEN_LOSSES]; /* n for the nth data frame, -n for the nth ACK */
   int64_t headroom, pfc_alpha;
+  int64_t lane_buffer; /* with credits in place of PFC: what each lane may hold */
   int64_t free_at;   /* the wire clock: when the last frame ends */
   int64_t weighted_frame; /* how long the latest frame of a class that is not strict took */
   int64_t posted_at; /* when the frame that the pump is sending was due */
@@ -74,6 +81,7 @@ struct port {
 
 struct buffer {
   int64_t pool, used, lossy_alpha, lossy_limit;
+  int64_t backplane_ps_per_kib, backplane_free_at;
 };
 
 struct hop {
@@ -92,6 +100,8 @@ struct report {
   int64_t bytes, marked_bytes;
 };
 
+enum recovery { GO_BACK_N, SELECTIVE_REPEAT, OUT_OF_ORDER };
+
 /* The receiving end of a queue pair. */
 struct responder {
   uint32_t expected_psn, messages, nak_sent, last_ip_id;
@@ -99,7 +109,10 @@ struct responder {
   int64_t train_at; /* when the latest train came */
   int64_t bytes, marked_bytes;     /* payload, without duplicates */
   int64_t data_until, reply_until; /* the latest arrivals, which jitter must not overtake */
-  uint32_t selective, highest_psn;
+  uint32_t recovery, highest_psn;
+  uint32_t may_reorder; /* its frames take more than one way, so overtaking is no fault of the lab's */
+  uint32_t is_telling, tell_psn; /* each step forward is an event, until this PSN has come */
+  uint32_t owes_ack, first_owed, last_owed; /* PSNs that asked for one from beyond a gap */
   uint64_t ahead[REPEAT_WINDOW / 64]; /* what has come beyond a gap */
 };
 
@@ -121,7 +134,7 @@ struct lab {
   int64_t moved;  /* link crossings */
   int64_t sent, delivered, reordered, lost_events;
   int64_t slow_sent, slow_returned, slow_sent_wall_ns;
-  int64_t late_pause_bytes;
+  int64_t late_pause_bytes, credit_overshoot;
   int64_t overflowed_at; /* the latest pause or drop for want of buffer */
   int64_t largest_frame; /* in tc, where a train is one */
   int64_t train_extra;   /* by how much that exceeds the largest packet */
@@ -130,6 +143,7 @@ struct lab {
   uint32_t track_roce; /* whether RoCE frames have journeys. Others always do. */
   uint32_t halted;     /* the run is over, and nothing new may enter */
   uint8_t nic_queue[64]; /* by DSCP */
+  uint16_t vlan[SUBNETS]; /* by the source address */
 };
 
 enum laggard { LAG_SENDER, LAG_PORT, LAG_GATE };
@@ -139,13 +153,19 @@ struct flow_key {
   uint32_t src, dst;
   uint16_t src_port, dst_port; /* these four in network order */
   uint8_t protocol, dscp;
-  uint16_t ip_id; /* 0 in the cache */
+  uint16_t detail; /* in the cache the VLAN, and elsewhere the IP identifier */
 };
 
 enum flow_action { FLOW_FORWARD, FLOW_DROP, FLOW_SLOW };
 
+enum balancing { BALANCE_SPRAY, BALANCE_FLOWLET, BALANCE_ADAPTIVE };
+
 struct flow_entry {
   uint32_t action, port, queue;
+  /* With choices, `port` is unused. They count from the switch's first port. */
+  uint32_t balancing, choice_count, cursor;
+  int64_t flowlet_gap, last_at;
+  uint16_t choices[MOST_CHOICES];
 };
 
 enum event_kind {
@@ -157,7 +177,8 @@ enum event_kind {
   EVENT_CNP,
   EVENT_DELIVERED, /* all before the PSN in `value` has started on its last link */
   EVENT_HELD,      /* id: a NIC; value: the size of the frame that follows, for its host */
-  EVENT_CAPTURED,  /* id: the port that sent it; likewise */
+  EVENT_CAPTURED,  /* id: the port that sent it; likewise; detail: its VLAN */
+  EVENT_CREDIT,    /* id: the port that gives them; value: the lane; detail: bytes, or 0 if out */
   EVENT_DRY,       /* id: a port whose meter may not hold another frame */
   /* From the pump. */
   EVENT_SEND,

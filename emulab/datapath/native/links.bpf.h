@@ -13,8 +13,8 @@ INLINE void begin_journey(struct __sk_buff *skb, const struct port *nic, int64_t
   bpf_map_update_elem(&journeys, &key, &journey, BPF_ANY);
 }
 
-/* Whether the link loses the next packet. Global, so that it is verified only once. */
-__attribute__((noinline)) int is_lost(uint32_t from_id, uint32_t bytes) {
+/* Whether the link loses the next packet. */
+GLOBAL int is_lost(uint32_t from_id, uint32_t bytes) {
   struct port *from = element(&ports, from_id);
   if (!from)
     return 0;
@@ -27,10 +27,16 @@ __attribute__((noinline)) int is_lost(uint32_t from_id, uint32_t bytes) {
   return lost;
 }
 
-__attribute__((noinline)) int lose_from_train(struct __sk_buff *skb, uint32_t from_id, uint32_t n) {
+GLOBAL int lose_from_train(struct __sk_buff *skb, uint32_t from_id, uint32_t n) {
   struct train_frame *frame = train_of(skb);
   if (frame && frame->train.aboard >> (n & 63) & 1 && is_lost(from_id, frame->train.full_bytes))
     frame->train.aboard &= ~(1ull << (n & 63));
+  return 0;
+}
+
+GLOBAL int lose_some(struct __sk_buff *skb, uint32_t from_id) {
+  for (uint32_t n = 0; n < LONGEST_TRAIN; n++)
+    lose_from_train(skb, from_id, n);
   return 0;
 }
 
@@ -39,14 +45,18 @@ INLINE void cross(struct __sk_buff *skb, struct port *from, uint32_t from_id, st
   struct train_frame *frame = train_of(skb);
   if (frame)
     frame->train.ps_per_kib = max64(frame->train.ps_per_kib, from->ps_per_kib);
+  if (from->is_down) {
+    from->link_drops += cargo->packets;
+    cargo->packets = 0;
+    return;
+  }
   if (!from->loss && !from->chosen_losses[0])
     return;
   if (!frame) {
     cargo->packets = !is_lost(from_id, skb->len);
     return;
   }
-  for (uint32_t n = 0; n < LONGEST_TRAIN; n++)
-    lose_from_train(skb, from_id, n);
+  lose_some(skb, from_id);
   *cargo = cargo_of(skb);
 }
 

@@ -6,6 +6,9 @@
 #include "frames.h"
 
 #define SECTION(name) __attribute__((section(name), used))
+/* The verifier checks a global function once, and not for each path that reaches it. So each stage
+ * of a hop is one, as is each loop, and the body of each. */
+#define GLOBAL __attribute__((noinline))
 #define HELPER(result, name, ...) \
   static result (*const bpf_##name)(__VA_ARGS__) = (void *)BPF_FUNC_##name
 
@@ -17,6 +20,7 @@ HELPER(long, redirect, uint32_t ifindex, uint64_t flags);
 HELPER(long, clone_redirect, struct __sk_buff *skb, uint32_t ifindex, uint64_t flags);
 HELPER(long, skb_pull_data, struct __sk_buff *skb, uint32_t length);
 HELPER(long, skb_change_tail, struct __sk_buff *skb, uint32_t length, uint64_t flags);
+HELPER(long, skb_vlan_push, struct __sk_buff *skb, uint16_t protocol, uint16_t tag);
 HELPER(long, skb_load_bytes, const void *skb, uint32_t offset, void *to, uint32_t length);
 HELPER(void *, ringbuf_reserve, void *map, uint64_t size, uint64_t flags);
 HELPER(void, ringbuf_submit, void *data, uint64_t flags);
@@ -36,14 +40,14 @@ HELPER(long, ringbuf_output, void *map, void *data, uint64_t size, uint64_t flag
 /* What a packet loses on its way through Open vSwitch. */
 struct ticket {
   int64_t at;
-  uint32_t port, queue;
+  uint32_t port, queue, is_used, unused;
 };
 
 SHARED_ARRAY(labs, struct lab);
 SHARED_ARRAY(ports, struct port);
 SHARED_ARRAY(buffers, struct buffer);
 SHARED_ARRAY(responders, struct responder);
-MAP(cache, BPF_MAP_TYPE_HASH, struct flow_key, struct flow_entry, 1, 0);
+MAP(cache, BPF_MAP_TYPE_HASH, struct flow_key, struct flow_entry, 1, BPF_F_NO_PREALLOC);
 MAP(tickets, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct ticket, 16384, 0);
 MAP(journeys, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct journey, 1, 0);
 MAP(misses, BPF_MAP_TYPE_HASH, struct flow_key, uint32_t, 4096, 0);
@@ -100,10 +104,19 @@ INLINE int emit_copy(struct __sk_buff *skb, struct event event, const uint64_t r
   return 1;
 }
 
+/* The kernel keeps a frame's 802.1Q tag beside it. */
+INLINE uint32_t has_vlan(const struct __sk_buff *skb) {
+  uint32_t is_present; /* the compiler would keep the field's address, which the verifier refuses */
+  __asm__ volatile("%0 = *(u32 *)(%1 + %2)" : "=r"(is_present) : "r"(skb), "i"(__builtin_offsetof(struct __sk_buff, vlan_present)));
+  return is_present;
+}
+
+INLINE uint16_t vlan_of(const struct __sk_buff *skb) { return has_vlan(skb) * (skb->vlan_tci & 0xfff); }
+
 /* Send the whole frame to the pump. */
 INLINE void emit_frame(struct __sk_buff *skb, struct lab *lab, int64_t at, enum event_kind kind,
                        uint32_t id) {
-  struct event event = {at, 0, kind, id, skb->len, 0};
+  struct event event = {at, vlan_of(skb), kind, id, skb->len, 0};
   if (!emit_copy(skb, event, SMALL_COPY) && !emit_copy(skb, event, LARGE_COPY))
     ADD(lab->lost_events, 1);
 }

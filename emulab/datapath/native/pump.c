@@ -68,6 +68,8 @@ static void take_event(struct pump *pump, const struct event *record, int64_t no
     gate_schedule(pump, event, now);
   } else if (event.kind == EVENT_DRY) {
     meter_schedule(pump, event);
+  } else if (event.kind == EVENT_CREDIT) {
+    agenda_add(pump, event);
   } else if (event.kind == EVENT_DELIVERED) {
     tell_python(pump, event);
   } else {
@@ -97,6 +99,9 @@ static void keep_appointment(struct pump *pump, struct event event, int64_t now)
     break;
   case EVENT_DRY:
     meter_grant(pump, event, now);
+    break;
+  case EVENT_CREDIT:
+    gate_credit(pump, event, now);
     break;
   case EVENT_PAUSE:
   case EVENT_RESUME:
@@ -208,6 +213,9 @@ int pump_start(struct pump *pump) {
   }
   prctl(PR_SET_TIMERSLACK, 1000);
   pump->lab->offset = pump->lab->seen = pump->lab->held = 0;
+  for (uint32_t port = 0; port < pump->port_count; port++)
+    if (pump->outlets[port].needs_meter)
+      meter_start(pump, port);
   if (pump->may_stretch)
     clock_set_free(pump);
   pump->lab->origin_wall_ns = wall_ns();

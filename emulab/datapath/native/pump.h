@@ -27,6 +27,8 @@ struct outlet {
   int32_t capture_file; /* takes an event and its frame for each packet */
   uint32_t capture_room; /* in packets */
   uint32_t wall_bytes_per_second, burst; /* of HTB, while the clock keeps pace with the wall's */
+  uint32_t grant;       /* the most bytes that its meter is filled with */
+  uint32_t needs_meter; /* even then, since HTB does not know of a backplane */
   uint32_t weight[QUEUES]; /* of a NIC's classes */
 };
 
@@ -62,6 +64,11 @@ int pump_start(struct pump *pump);
 void pump_free(struct pump *pump);
 int pump_is_empty(struct pump *pump);
 void pump_keep_pace(struct pump *pump);
+void pump_reshape(struct pump *pump, uint32_t port); /* after a change of its outlet's rate */
+/* Stop or restart a queue as its neighbour's PFC frame would. */
+void pump_pause(struct pump *pump, uint32_t port, uint32_t queue, int pause, int64_t at);
+/* The watchdog's action. */
+void pump_discard(struct pump *pump, uint32_t port, uint32_t queue, int discard, int64_t at);
 void pump_post(struct pump *pump, uint32_t sender, int64_t bytes, int64_t at);
 void pump_repace(struct pump *pump, uint32_t sender, int64_t at);
 

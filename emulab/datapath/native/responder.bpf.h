@@ -60,8 +60,8 @@ INLINE uint64_t *word_of(struct responder *qp, uint64_t psn) {
   return &qp->ahead[psn & (REPEAT_WINDOW / 64 - 1)];
 }
 
-/* Move the expected PSN over all that has come. Global, so that it is verified only once. */
-__attribute__((noinline)) int close_gap(uint32_t id) {
+/* Move the expected PSN over all that has come. */
+GLOBAL int close_gap(uint32_t id) {
   struct responder *qp = element(&responders, id);
   for (int i = 0; qp && i <= REPEAT_WINDOW / 64; i++) {
     uint32_t shift = qp->expected_psn & 63;
@@ -74,17 +74,42 @@ __attribute__((noinline)) int close_gap(uint32_t id) {
   return 0;
 }
 
+INLINE int is_before(uint32_t psn, uint32_t other) { return ((psn - other) & PSN_MASK) >= PSN_HALF; }
+
+/* Keep a frame wherever it belongs. Return whether it is new. */
+INLINE int place(struct responder *qp, uint32_t id, uint32_t psn) {
+  uint64_t *word = word_of(qp, psn), bit = 1ull << (psn & 63);
+  if (((psn - qp->expected_psn) & PSN_MASK) >= REPEAT_WINDOW || *word & bit)
+    return 0;
+  *word |= bit;
+  close_gap(id);
+  return 1;
+}
+
+/* A gap is taken for a frame on a slower path, so only the sender's timeout finds a loss. */
+INLINE struct answer out_of_order(struct responder *qp, uint32_t id, uint32_t psn, int asks_ack) {
+  if (!place(qp, id, psn))
+    return (struct answer){0};
+  if (asks_ack && !qp->owes_ack)
+    qp->first_owed = qp->last_owed = psn;
+  else if (asks_ack && is_before(qp->last_owed, psn))
+    qp->last_owed = psn;
+  qp->owes_ack |= asks_ack;
+  if (!qp->owes_ack || !is_before(qp->first_owed, qp->expected_psn))
+    return (struct answer){.is_new = 1};
+  qp->first_owed = qp->last_owed;
+  qp->owes_ack = !is_before(qp->last_owed, qp->expected_psn);
+  return (struct answer){1, SYNDROME_ACK, 0, 0};
+}
+
 /* Frames beyond a gap are kept, and a NAK names the gap's first PSN and the one that ends it. */
 INLINE struct answer selective_repeat(struct responder *qp, uint32_t id, uint32_t psn) {
   uint32_t expected = qp->expected_psn, highest = qp->highest_psn;
-  uint64_t *word = word_of(qp, psn), bit = 1ull << (psn & 63);
-  if (((psn - expected) & PSN_MASK) >= REPEAT_WINDOW || *word & bit)
+  if (!place(qp, id, psn))
     return (struct answer){0};
-  *word |= bit;
-  close_gap(id);
   if (psn == expected)
     qp->nak_sent = 0;
-  if (((psn - highest) & PSN_MASK) < PSN_HALF) {
+  if (!is_before(psn, highest)) {
     qp->highest_psn = (psn + 1) & PSN_MASK;
     return (struct answer){1, psn == highest ? 0 : SYNDROME_NAK, highest, psn};
   }
@@ -119,8 +144,8 @@ INLINE uint16_t file_report(struct lab *lab, struct responder *qp, const struct 
   return slot;
 }
 
-/* Take the nth packet of the arrival, and answer it. Global, like `close_gap`. */
-__attribute__((noinline)) int receive_packet(struct __sk_buff *skb, uint32_t n) {
+/* Take the nth packet of the arrival, and answer it. */
+GLOBAL int receive_packet(struct __sk_buff *skb, uint32_t n) {
   struct lab *lab = element(&labs, 0);
   struct arrival *arrival = element(&arrivals, 0);
   struct port *nic = element(&ports, skb->ifindex - FIRST_IFINDEX);
@@ -139,15 +164,22 @@ __attribute__((noinline)) int receive_packet(struct __sk_buff *skb, uint32_t n) 
   int is_tail = n + 1 == train->length, last = is_tail & arrival->ends_message;
   int marked = train->marked >> (n & 63) & 1;
   int64_t payload = is_tail ? train->last_payload : (uint32_t)train->full_bytes - DATA_OVERHEAD;
-  int in_order = psn == qp->expected_psn;
-  struct answer answer = qp->selective ? selective_repeat(qp, id, psn) : go_back_n(qp, psn);
+  int in_order = psn == qp->expected_psn, asks_ack = train->asks_ack >> (n & 63) & 1;
+  struct answer answer = qp->recovery == GO_BACK_N      ? go_back_n(qp, psn)
+                         : qp->recovery == OUT_OF_ORDER ? out_of_order(qp, id, psn, asks_ack)
+                                                        : selective_repeat(qp, id, psn);
   qp->bytes += answer.is_new * payload;
   qp->marked_bytes += answer.is_new * marked * payload;
   qp->messages += answer.is_new * last;
-  if (in_order && (last || answer.syndrome == SYNDROME_ACK))
+  if (answer.is_new && last && (!qp->is_telling || is_before(qp->tell_psn, psn))) {
+    qp->tell_psn = psn;
+    qp->is_telling = 1;
+  }
+  if (in_order && qp->is_telling) {
     emit(lab, qp->data_until, EVENT_DELIVERED, id, qp->expected_psn, 0);
-  int is_behind = ((psn - qp->expected_psn) & PSN_MASK) >= PSN_HALF;
-  if (!answer.syndrome && train->asks_ack >> (n & 63) & 1 && is_behind)
+    qp->is_telling = !is_before(qp->tell_psn, qp->expected_psn);
+  }
+  if (!answer.syndrome && asks_ack && is_before(psn, qp->expected_psn))
     answer.syndrome = SYNDROME_ACK;
   int64_t spaced_at = max64(arrival->at + n * arrival->spacing, paced_at);
   int congested = marked && spaced_at >= qp->next_cnp_at;
@@ -180,6 +212,12 @@ __attribute__((noinline)) int receive_packet(struct __sk_buff *skb, uint32_t n) 
   return 0;
 }
 
+GLOBAL int receive_train(struct __sk_buff *skb, uint32_t length) {
+  for (uint32_t n = 0; n < LONGEST_TRAIN && n < length; n++)
+    receive_packet(skb, n);
+  return 0;
+}
+
 INLINE void receive_roce(struct __sk_buff *skb, struct lab *lab, struct journey *journey, int64_t at) {
   struct roce *frame = roce_of(skb);
   struct arrival *arrival = element(&arrivals, 0);
@@ -205,7 +243,7 @@ INLINE void receive_roce(struct __sk_buff *skb, struct lab *lab, struct journey 
   }
 
   uint16_t behind = qp->last_ip_id - ip_id;
-  if (behind && behind < REORDER_WINDOW)
+  if (behind && behind < REORDER_WINDOW && !qp->may_reorder)
     lab->reordered++;
   qp->last_ip_id = ip_id;
 
@@ -223,8 +261,7 @@ INLINE void receive_roce(struct __sk_buff *skb, struct lab *lab, struct journey 
     int follows = !first && psn == qp->expected_psn && behind == UINT16_MAX;
     arrival->spacing = follows * ((uint64_t)max64(at - qp->train_at, 0) / arrival->train.length);
     qp->train_at = at;
-    for (uint32_t n = 0; n < LONGEST_TRAIN && n < arrival->train.length; n++)
-      receive_packet(skb, n);
+    receive_train(skb, arrival->train.length);
     return;
   }
   arrival->train = (struct train){

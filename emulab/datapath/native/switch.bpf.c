@@ -1,28 +1,56 @@
 /* The eBPF switch: the three places where a packet meets it, and the flow cache. */
+#include "admission.bpf.h"
+#include "balancing.bpf.h"
 #include "links.bpf.h"
-#include "queues.bpf.h"
 #include "responder.bpf.h"
 
 INLINE int switch_packet(struct __sk_buff *skb, struct lab *lab, struct port *in,
                          struct cargo *cargo, int64_t at) {
   uint32_t in_id = skb->ifindex - FIRST_IFINDEX;
-  struct flow_key key = {.port = in_id};
+  struct flow_key key = {.port = in_id, .detail = vlan_of(skb)};
   read_key(skb, &key);
   struct flow_entry *entry = bpf_map_lookup_elem(&cache, &key);
   if (entry && entry->action == FLOW_FORWARD)
-    return forward(skb, lab, in_id, entry->port, entry->queue, cargo, at);
+    return forward(skb, in_id, pick_port(entry, in, at), entry->queue, at);
   if (entry && entry->action == FLOW_DROP) {
     in->rule_drops += cargo->packets;
     return TC_ACT_SHOT;
   }
   if (!entry && key.protocol)
     bpf_map_update_elem(&misses, &key, &in_id, BPF_ANY);
-  struct ticket ticket = {at, in_id, entry ? entry->queue : 0};
+  struct ticket ticket = {at, in_id, entry ? entry->queue : 0, 0, 0};
   read_packet_key(skb, in->first, &key);
   bpf_map_update_elem(&tickets, &key, &ticket, BPF_ANY);
   lab->slow_sent_wall_ns = bpf_ktime_get_ns();
   ADD(lab->slow_sent, cargo->packets);
   return bpf_redirect(in->representor, 0);
+}
+
+/* Settle the accounts of a frame that a port has let go. Return when it starts on the wire. */
+GLOBAL int64_t leave(struct __sk_buff *skb, uint32_t from_id) {
+  struct lab *lab = element(&labs, 0);
+  struct port *from = element(&ports, from_id);
+  if (!lab || !from)
+    return 0;
+  uint32_t index = skb->tc_index & (QUEUES - 1);
+  struct cargo cargo = cargo_of(skb);
+  int64_t at = dequeue(lab, from, index, &cargo, clock_now(lab));
+  leave_tc(skb, from);
+  spend(lab, from, from_id, skb->len);
+  if (!from->is_nic) {
+    release(skb, from_id, cargo.bytes, at);
+    mark(skb, from, from_id, index);
+  }
+  return at;
+}
+
+/* A flooded frame reaches NICs that it is not meant for. A NIC's address ends in its port's id. */
+INLINE int is_for_another(struct __sk_buff *skb) {
+  struct roce *frame = ipv4_of(skb);
+  if (!frame || frame->eth.dst[0] & 1)
+    return 0;
+  uint32_t id = frame->eth.dst[3] << 16 | frame->eth.dst[4] << 8 | frame->eth.dst[5];
+  return id != skb->ifindex - FIRST_IFINDEX;
 }
 
 /* Ingress of every veth. It runs as the peer's queue lets the packet go. */
@@ -43,13 +71,11 @@ SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
   }
 
   uint32_t index = skb->tc_index & (QUEUES - 1);
+  int64_t at = leave(skb, port->peer);
   struct cargo cargo = cargo_of(skb);
-  int64_t at = dequeue(lab, from, index, &cargo, clock_now(lab));
-  leave_tc(skb, from);
-  spend(lab, from, port->peer, skb->len);
-  if (!from->is_nic) {
-    release(skb, lab, from, index, cargo.bytes, at);
-    mark(skb, from, port->peer, index);
+  if (queue_of(from, index)->discards) {
+    queue_of(from, index)->watchdog_drops += cargo.packets;
+    return TC_ACT_SHOT;
   }
   int roce = is_roce(skb);
   struct flow_key key = {0};
@@ -71,6 +97,8 @@ SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
     return switch_packet(skb, lab, port, &cargo, at);
 
   lab->delivered += cargo.packets;
+  if (is_for_another(skb))
+    return TC_ACT_SHOT;
   if (roce)
     receive_roce(skb, lab, journey, at);
   else
@@ -97,9 +125,13 @@ SECTION("classifier") int nic_egress(struct __sk_buff *skb) {
   int64_t at = nic->posted_at ? nic->posted_at : clock_now(lab);
   if (!roce || lab->track_roce)
     begin_journey(skb, nic, at);
-  struct cargo cargo = cargo_of(skb);
   struct roce *frame = ipv4_of(skb);
-  enqueue(skb, lab, nic, lab->nic_queue[frame ? frame->ip.tos >> 2 : 0], 0, &cargo, at);
+  uint32_t index = lab->nic_queue[frame ? frame->ip.tos >> 2 : 0];
+  uint16_t vlan = frame ? lab->vlan[NET32(frame->ip.src) >> 12 & (SUBNETS - 1)] : 0;
+  if (vlan && !has_vlan(skb))
+    bpf_skb_vlan_push(skb, NET16(ETHERTYPE_VLAN), vlan);
+  struct cargo cargo = cargo_of(skb);
+  enqueue(skb, lab, nic, index, 0, &cargo, at);
   ADD(lab->sent, cargo.packets);
   return TC_ACT_UNSPEC; /* TC_ACT_OK would overwrite tc_index */
 }
@@ -116,15 +148,19 @@ SECTION("classifier") int representor_ingress(struct __sk_buff *skb) {
   pull_headers(skb);
   struct flow_key key = {0};
   read_packet_key(skb, out->first, &key);
-  struct ticket ticket = {clock_now(lab), *out_id, 0};
+  struct ticket ticket = {clock_now(lab), *out_id, 0, 1, 0};
   struct ticket *kept = bpf_map_lookup_elem(&tickets, &key);
-  if (kept) {
+  if (kept && (key.protocol || !kept->is_used)) { /* all that is not IP has the same key */
     ticket = *kept;
-    bpf_map_delete_elem(&tickets, &key);
+    kept->is_used = 1;
   }
+  /* A further copy of a flooded frame is a new packet, as is one that the controller made. */
   struct cargo cargo = cargo_of(skb);
-  ADD(lab->slow_returned, cargo.packets);
-  return forward(skb, lab, ticket.port, *out_id, ticket.queue, &cargo, ticket.at);
+  if (ticket.is_used)
+    ADD(lab->sent, cargo.packets);
+  else
+    ADD(lab->slow_returned, cargo.packets);
+  return forward(skb, ticket.port, *out_id, ticket.queue, ticket.at);
 }
 
 char licence[] SECTION("license") = "Dual MIT/GPL";

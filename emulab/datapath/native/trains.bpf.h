@@ -5,6 +5,7 @@
 struct cargo {
   int64_t packets, bytes;
   int64_t first_bytes; /* a switch forwards a train once it has stored one packet */
+  int64_t is_reply;
 };
 
 INLINE struct train_frame *train_of(struct __sk_buff *skb) {
@@ -29,20 +30,20 @@ INLINE int64_t bytes_of(const struct train *train, uint64_t set) {
 
 INLINE struct cargo cargo_of(struct __sk_buff *skb) {
   struct train_frame *frame = train_of(skb);
+  int64_t tag = has_vlan(skb) * VLAN_BYTES;
   if (!frame)
-    return (struct cargo){1, skb->len, skb->len};
+    return (struct cargo){1, skb->len + tag, skb->len + tag, skb->len <= CNP_BYTES};
   const struct train *train = &frame->train;
-  return (struct cargo){count_bits(train->aboard), bytes_of(train, train->aboard), train->full_bytes};
+  int64_t packets = count_bits(train->aboard);
+  return (struct cargo){packets, bytes_of(train, train->aboard) + packets * tag, train->full_bytes + tag, 0};
 }
 
 INLINE int64_t cargo_time(const struct cargo *cargo, int64_t ps_per_kib) {
   return wire_time(cargo->bytes + (cargo->packets - 1) * WIRE_OVERHEAD, ps_per_kib);
 }
 
-/* Keep the nth packet by lot, so that `fit` of those from it on are kept. Return whether it is.
- * A global function is verified only once. */
-__attribute__((noinline)) int keep_by_lot(struct __sk_buff *skb, uint32_t port_id, uint32_t n,
-                                          uint64_t fit) {
+/* Keep the nth packet by lot, so that `fit` of those from it on are kept. Return whether it is. */
+GLOBAL int keep_by_lot(struct __sk_buff *skb, uint32_t port_id, uint32_t n, uint64_t fit) {
   struct train_frame *frame = train_of(skb);
   struct port *port = element(&ports, port_id);
   if (!frame || !port || !(frame->train.aboard >> (n & 63) & 1))
@@ -50,6 +51,12 @@ __attribute__((noinline)) int keep_by_lot(struct __sk_buff *skb, uint32_t port_i
   if ((draw(&port->random) >> 16) * count_bits(frame->train.aboard >> (n & 63)) < fit * UNITY)
     return 1;
   frame->train.aboard &= ~(1ull << (n & 63));
+  return 0;
+}
+
+GLOBAL int keep_some(struct __sk_buff *skb, uint32_t port_id, uint64_t fit) {
+  for (uint32_t n = 0; n < LONGEST_TRAIN; n++)
+    fit -= keep_by_lot(skb, port_id, n, fit);
   return 0;
 }
 
@@ -61,9 +68,7 @@ INLINE int64_t shed(struct __sk_buff *skb, uint32_t port_id, struct cargo *cargo
     return 0;
   cargo->packets = 0;
   if (before > 1 && room >= cargo->first_bytes) {
-    uint64_t fit = (uint64_t)room / (uint64_t)cargo->first_bytes;
-    for (uint32_t n = 0; n < LONGEST_TRAIN; n++)
-      fit -= keep_by_lot(skb, port_id, n, fit);
+    keep_some(skb, port_id, (uint64_t)room / (uint64_t)cargo->first_bytes);
     *cargo = cargo_of(skb);
   }
   return before - cargo->packets;

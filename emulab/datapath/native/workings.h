@@ -79,6 +79,7 @@ void tc_kick(struct pump *pump, uint32_t port, int64_t at);
 
 /* elastic.c */
 void clock_set_free(struct pump *pump);
+void meter_start(struct pump *pump, uint32_t port);
 void meter_schedule(struct pump *pump, struct event event);
 void meter_grant(struct pump *pump, struct event event, int64_t now);
 int slow_path_is_busy(struct pump *pump);
@@ -91,6 +92,7 @@ struct event agenda_take(struct agenda *agenda);
 
 /* gate.c */
 void gate_schedule(struct pump *pump, struct event event, int64_t now);
+void gate_credit(struct pump *pump, struct event event, int64_t now);
 void gate_move(struct pump *pump, struct event event, int64_t now);
 
 /* nic.c */

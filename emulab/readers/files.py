@@ -1,7 +1,9 @@
 """Opens users' input files, gzipped or not."""
 
+import codecs
 import gzip
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from emulab.errors import BadInput
@@ -24,3 +26,10 @@ def read_input(path: Path) -> bytes:
         raise BadInput(f"{path} is a damaged or cut-off gzip file") from None
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def lines_of(raw: bytes) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number and the words of each line that has any."""
+    is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = raw.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    return ((n, words) for n, line in enumerate(text.splitlines(), 1) if (words := line.split()))

@@ -1,0 +1,60 @@
+"""The section of a scenario that sets the controller up."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from emulab import shipped
+from emulab.errors import suggest
+from emulab.quantities import ANY_CASE, Period, Section, Time, count
+
+# What an app would get wrong behind the flow cache, whose packets reach no OpenFlow counter.
+COUNTER_USES = re.compile(
+    rb"OFP(?:Flow|Aggregate|Port|Queue|Table|Group|Meter)StatsRequest"
+    rb"|(?:idle|hard)_timeout\s*=\s*(?!0\b)\w"
+)
+
+
+def _known_app(app: str) -> str:
+    if app.endswith(".py"):
+        if not Path(app).is_file():
+            raise ValueError(f"there is no file {app}")
+    elif app not in shipped.controllers():
+        raise ValueError(f"there is no shipped app {app}; {suggest(app, shipped.controllers())}")
+    return app
+
+
+class Remote(Section):
+    """A controller of any make, which the lab starts with a shell command."""
+
+    run: Annotated[str, Field(min_length=1)]
+    port: Annotated[int, count(1, 65535)] = 6653
+    wall_settle: Period = 1.0  # without a change of rules, after which traffic starts
+
+
+Balancing = Literal["auto", "ecmp", "pinned", "flowlet", "spray", "adaptive"]
+SPREADING = ("flowlet", "spray", "adaptive")  # which move a connection between paths
+
+
+class Controller(Section):
+    apps: list[Annotated[str, AfterValidator(_known_app)]] = Field(default=["routing", "qos"])
+    remote: Remote | None = None
+    load_balancing: Annotated[Balancing, ANY_CASE] = "auto"
+    flowlet_gap: Period | None = None
+    detection: Time = 100e-6
+
+    @property
+    def is_shipped(self) -> bool:
+        return not self.remote and all(app in shipped.controllers() for app in self.apps)
+
+    def app_files(self) -> list[Path]:
+        return [shipped.controllers().get(app, Path(app)) for app in self.apps]
+
+    def counter_reader(self) -> str | None:
+        """Name a part that needs OpenFlow's counters, and why. An app is read, but never run."""
+        for path in self.app_files():
+            if found := COUNTER_USES.search(path.read_bytes()):
+                return f"{path.name} uses {re.split(rb'[ =]', found[0])[0].decode()}"
+        return "a remote controller may read OpenFlow's counters" if self.remote else None

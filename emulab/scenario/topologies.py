@@ -1,0 +1,244 @@
+"""The kinds of topology that a scenario can describe."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
+
+from emulab import units
+from emulab.quantities import ANY_CASE, Rate, Section, Share, Time, count, lower
+
+MOST_HOSTS = 4000  # a network has a /20 of addresses
+SLOWEST_LINK = 1e8
+
+
+def _fast_enough(rate: float) -> float:
+    if rate < SLOWEST_LINK:
+        raise ValueError("must be at least 100Mbps")
+    return rate
+
+
+LinkRate = Annotated[Rate, AfterValidator(_fast_enough)]
+Node = Annotated[str, ANY_CASE]
+Ends = Annotated[list[Node], Field(min_length=2, max_length=2)]
+
+
+class Link(Section):
+    rate: LinkRate = 100e9
+    delay: Time = 1e-6
+    jitter: Time = 0.0
+    loss: Share = 0.0
+    extra_delay: Time = 0.0
+
+    def changed_by(self, other: Section) -> "Link":
+        """Return this link with the keys that the user gave for the other."""
+        given = other.model_fields_set.intersection(Link.model_fields)
+        return self.model_copy(update={key: getattr(other, key) for key in given})
+
+
+class NvLink(Link):
+    rate: LinkRate = 3.6e12  # an H100's 450 GB/s each way
+    delay: Time = 250e-9
+
+
+# The eBPF switch has room for eight in all.
+_Chosen = Annotated[list[Annotated[int, count(1, 10**12)]], Field(max_length=4)]
+
+
+class LinkChange(Section):
+    """What sets one link apart from the others of its tier."""
+
+    between: Ends
+    rate: LinkRate | None = None
+    delay: Time | None = None
+    jitter: Time | None = None
+    loss: Share | None = None
+    extra_delay: Time | None = None
+    # Counted from 1, among those that the first end sends to the second.
+    lose_data: _Chosen = []
+    lose_acks: _Chosen = []
+
+
+class Tiered(Section):
+    """A topology that is built from a few counts."""
+
+    link: Link = Link()
+    given_uplink: Link = Field(Link(), alias="uplink")
+    parallel: Annotated[int, count(1, 32)] = 1
+    gpus_per_server: Annotated[int, count(1, 1024)] = 1
+    nics_per_server: Annotated[int, count(1, 1024)] | None = None
+    nvlink: NvLink | None = None
+    links: list[LinkChange] = []
+
+    @property
+    def hosts(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def uplink(self) -> Link:
+        return self.link.changed_by(self.given_uplink)
+
+    @property
+    def gpus_per_nic(self) -> int:
+        return self.gpus_per_server // (self.nics_per_server or self.gpus_per_server)
+
+    @model_validator(mode="after")
+    def _whole_servers(self) -> "Tiered":
+        gpus = self.gpus_per_server
+        if not 2 <= self.hosts <= MOST_HOSTS:
+            raise ValueError(f"a topology has 2 to {MOST_HOSTS} hosts, not {self.hosts}")
+        if self.hosts % gpus:
+            raise ValueError(f"{self.hosts} hosts do not fill whole servers of {gpus} GPUs")
+        if gpus % (self.nics_per_server or 1):
+            raise ValueError(f"{gpus} GPUs cannot share {self.nics_per_server} NICs evenly")
+        if self.nvlink and gpus == 1:
+            raise ValueError("nvlink joins the GPUs of a server; set gpus_per_server above 1")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _spell_out(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        settings = dict(dump(self))
+        return {"kind": settings["kind"], **settings, **self._inherited_links()}
+
+    def _inherited_links(self) -> dict[str, Any]:
+        return {"uplink": self.uplink.model_dump()}
+
+
+def _check_spines(shape: Tiered, leaves: int, spines: int) -> None:
+    if leaves > 1 and not spines:
+        raise ValueError(f"{leaves} leaves need at least one spine between them")
+    if shape.parallel > 1 and not spines:
+        raise ValueError("parallel counts the links from a leaf to a spine, and there is no spine")
+
+
+class LeafSpine(Tiered):
+    kind: Literal["leaf-spine"] = "leaf-spine"
+    leaves: Annotated[int, count(1, 512)]
+    spines: Annotated[int, count(0, 128)]
+    hosts_per_leaf: Annotated[int, count(1, 1024)]
+
+    @model_validator(mode="after")
+    def _connected(self) -> "LeafSpine":
+        _check_spines(self, self.leaves, self.spines)
+        return self
+
+    @property
+    def hosts(self) -> int:
+        return self.leaves * self.hosts_per_leaf
+
+
+class FatTree(Tiered):
+    kind: Literal["fat-tree"]
+    pods: Annotated[int, count(2, 64)]
+    leaves_per_pod: Annotated[int, count(1, 64)]
+    spines_per_pod: Annotated[int, count(1, 64)]
+    cores: Annotated[int, count(1, 256)]
+    hosts_per_leaf: Annotated[int, count(1, 1024)]
+    given_core_link: Link = Field(Link(), alias="core_link")
+
+    @model_validator(mode="after")
+    def _even_planes(self) -> "FatTree":
+        if self.cores % self.spines_per_pod:
+            raise ValueError(
+                f"a pod's {self.spines_per_pod} spines cannot share {self.cores} cores evenly"
+            )
+        return self
+
+    @property
+    def hosts(self) -> int:
+        return self.pods * self.leaves_per_pod * self.hosts_per_leaf
+
+    @property
+    def core_link(self) -> Link:
+        return self.uplink.changed_by(self.given_core_link)
+
+    def _inherited_links(self) -> dict[str, Any]:
+        return super()._inherited_links() | {"core_link": self.core_link.model_dump()}
+
+
+class Rail(Tiered):
+    """The nth NIC of every server in a group is on the same leaf."""
+
+    kind: Literal["rail"]
+    servers: Annotated[int, count(1, MOST_HOSTS)]
+    gpus_per_server: Annotated[int, count(1, 1024)]
+    servers_per_leaf: Annotated[int, count(1, 1024)] = 32
+    spines: Annotated[int, count(0, 128)]
+
+    @model_validator(mode="after")
+    def _connected(self) -> "Rail":
+        _check_spines(self, self.leaves, self.spines)
+        return self
+
+    @property
+    def hosts(self) -> int:
+        return self.servers * self.gpus_per_server
+
+    @property
+    def rails(self) -> int:
+        return self.nics_per_server or self.gpus_per_server
+
+    @property
+    def leaves(self) -> int:
+        return -(-self.servers // self.servers_per_leaf) * self.rails
+
+
+def _switch_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,23}", name):
+        raise ValueError("a name holds up to 24 letters, digits and _, and a letter first")
+    if re.fullmatch(r"(h|br|rep)\d+|lo|all|default", name):
+        raise ValueError(f"{name} is taken by the lab itself; choose another name")
+    return name
+
+
+_Switches = list[Annotated[Node, AfterValidator(_switch_name)]]
+
+
+class Graph(Section):
+    """Any nodes and links. Here `links` makes the links, and one listed twice is two."""
+
+    kind: Literal["graph"]
+    hosts: Annotated[int, count(2, MOST_HOSTS)]
+    host_ids: list[Annotated[int, count(0, 10**6)]] | None = None  # what flow files call them
+    switches: Annotated[_Switches, Field(min_length=1, max_length=4096)]
+    nvswitches: _Switches = []
+    link: Link = Link()
+    links: list[LinkChange]
+
+
+def _with_kind(topology: object) -> object:
+    if not isinstance(topology, dict):
+        return topology
+    return {**topology, "kind": lower(topology.get("kind", "leaf-spine"))}
+
+
+Shape = LeafSpine | FatTree | Rail | Graph
+Topology = Annotated[Annotated[Shape, Field(discriminator="kind")], BeforeValidator(_with_kind)]
+_HOST_FACTORS = {
+    "leaf-spine": ("leaves", "hosts_per_leaf"),
+    "fat-tree": ("pods", "leaves_per_pod", "hosts_per_leaf"),
+    "rail": ("servers", "gpus_per_server"),
+    "graph": ("hosts",),
+}
+
+
+def kind_of(topology: object) -> object:
+    return lower(topology.get("kind", "leaf-spine")) if isinstance(topology, dict) else None
+
+
+def count_hosts(topology: Any) -> int | None:
+    """Count them in keys that are not yet checked, so that a fault elsewhere hides no other."""
+    hosts = 1
+    try:
+        for key in _HOST_FACTORS[str(kind_of(topology))]:
+            hosts *= units.parse_count(topology[key])
+    except (KeyError, ValueError):
+        return None
+    return hosts or None

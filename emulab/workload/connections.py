@@ -1,0 +1,89 @@
+"""Opens the connections that jobs ask for, and picks the network and the NICs of each."""
+
+import random
+from collections import Counter
+
+from emulab.errors import BadInput
+from emulab.scenario.fields import MAIN_NETWORK, NVLINK
+from emulab.scenario.jobs import BackgroundJob, ProbeJob
+from emulab.scenario.schema import Scenario
+from emulab.topology.fabric import Fabric
+from emulab.topology.paths import Paths
+from emulab.workload.graph import Connection
+
+MOST_WITH_TCP = 20_000  # connections; each has two sockets and a port of its own
+_SOURCE_PORTS = range(0xC000, 0x10000)
+
+
+class Connector:
+    def __init__(self, scenario: Scenario, fabric: Fabric) -> None:
+        self._scenario, self._fabric, self._paths = scenario, fabric, Paths(fabric)
+        self.connections: list[Connection] = []
+        self._ports_taken: dict[tuple[str, str], set[int]] = {}
+        self._opened: Counter[tuple[str, str]] = Counter()
+
+    def connect(
+        self, name: str, src: str, dst: str, via: str | None = None, traffic_class: str = ""
+    ) -> int:
+        """Return the first of the queue pairs that carry what `src` sends to `dst`."""
+        scenario, first = self._scenario, len(self.connections)
+        job = scenario.traffic_jobs[name]
+        if job.transport == "tcp" and first >= MOST_WITH_TCP:
+            raise BadInput(f"a scenario with TCP holds at most {MOST_WITH_TCP:,} connections")
+        network, is_roce = job.network, job.transport == "roce"
+        if network == MAIN_NETWORK and is_roce and not via and self._reaches(src, dst, NVLINK, 0):
+            network = NVLINK
+        is_bulk = is_roce and network != NVLINK and not isinstance(job, ProbeJob | BackgroundJob)
+        stripes = scenario.nic.queue_pairs if is_bulk else 1
+        for stripe in range(stripes):
+            self.connections.append(
+                Connection(
+                    id=len(self.connections),
+                    job=name,
+                    src=src,
+                    dst=dst,
+                    network=network,
+                    traffic_class=traffic_class or job.traffic_class,
+                    src_port=self._source_port(name, src, dst),
+                    payload=scenario.payload(job.transport, network),
+                    via=via,
+                    transport=job.transport,
+                    most_rate=job.rate if isinstance(job, BackgroundJob) else None,
+                    lane=self._lane(src, dst, network, is_roce),
+                    stripes=0 if stripe else stripes,
+                )
+            )
+        return first
+
+    def _reaches(self, src: str, dst: str, network: str, lane: int) -> bool:
+        fabric = self._fabric
+        if not (fabric.nics_of(src, network) and fabric.nics_of(dst, network)):
+            return False
+        start, end = fabric.nic(src, network, lane), fabric.nic(dst, network, lane)
+        return start != end and self._paths.connects(start, end)
+
+    def _lane(self, src: str, dst: str, network: str, takes_turns: bool) -> int:
+        """A host with several NICs in a network uses them in turn. Its kernel uses the first."""
+        for host in (src, dst):
+            if not self._fabric.nics_of(host, network):
+                raise BadInput(f"{host} is not on the network {network}")
+        if self._fabric.nic(src, network) == self._fabric.nic(dst, network):
+            raise BadInput(
+                f"{src} and {dst} share their NIC on {network}, so no packet would leave"
+            )
+        lane = self._opened[src, network] * takes_turns
+        self._opened[src, network] += 1
+        if not self._reaches(src, dst, network, lane):
+            raise BadInput(f"no path leads from {src} to {dst} on the network {network}")
+        return lane
+
+    def _source_port(self, name: str, src: str, dst: str) -> int:
+        taken = self._ports_taken.setdefault((src, dst), set())
+        if len(taken) >= len(_SOURCE_PORTS) // 2:
+            raise BadInput(f"more than {len(taken)} connections from {src} to {dst}")
+        # Seeded by name, so that a job hashes alike in variants that differ in their other jobs.
+        draws = random.Random(f"{self._scenario.seed} {name} {src} {dst} {len(taken)}")
+        while (port := draws.choice(_SOURCE_PORTS)) in taken:
+            pass
+        taken.add(port)
+        return port

@@ -1,0 +1,195 @@
+"""Topologies, rates, servers, networks and InfiniBand."""
+
+import itertools
+import subprocess
+
+import pytest
+from helpers import flows
+
+RAIL = {"kind": "rail", "servers": 3, "gpus_per_server": 4, "servers_per_leaf": 2, "spines": 2}
+IB = {"compute": {"type": "infiniband"}}
+
+
+def times(run, job="one"):
+    return [flow["fct_us"] for flow in run["jobs"][job]["flows"]]
+
+
+def wire_us(size, gbps, payload=4096):
+    return size * (1 + 82 / payload) * 8 / gbps / 1e3
+
+
+@pytest.mark.parametrize(
+    ("topology", "hosts"),
+    [("oversubscribed-4to1", 16), ("fat-tree-16", 16), (RAIL, 12), ("mesh-4", 8)],
+)
+def test_all_pairs_connect_and_every_equal_cost_path_carries_data(run_lab, topology, hosts):
+    pairs = itertools.permutations(range(hosts), 2)
+    run = run_lab(
+        topology=topology, nic={"queue_pairs": 2}, jobs={"one": flows(*pairs, size="8kB")}
+    )
+    assert all(times(run))
+    assert run["totals"]["drops"] == 0
+    busy = {(q["node"], q["port"]) for q in run["queues"] if q["traffic_class"] == "rdma"}
+    assert len(busy) == 2 * len(run["links"])
+
+
+def test_a_leaf_oversubscribed_four_to_one_gives_each_sender_a_quarter(run_lab):
+    run = run_lab(
+        topology="oversubscribed-4to1",
+        classes={"rdma": {"ecn": False}},
+        controller={"load_balancing": "pinned"},
+        jobs={"one": flows(*((n, n + 8) for n in range(8)))},
+    )
+    assert times(run) == pytest.approx([wire_us(10e6, 25)] * 8, rel=0.05)
+
+
+@pytest.mark.parametrize("clock", [{}, {"dilation": 20_000}])
+def test_rates_from_1_to_800_are_shaped_alike_in_one_lab(run_lab, clock):
+    """Each sender is on the faster link, so that a switch port does the shaping."""
+    rates = (1, 10, 100, 200, 400, 800)
+    links = [{"between": [f"h{n}", "leaf0"], "rate": f"{rate}G"} for n, rate in enumerate(rates)]
+    job = flows(*((n + 6, n, {"size": 40_000 * rate}) for n, rate in enumerate(rates)))
+    shape = {"leaves": 1, "spines": 0, "hosts_per_leaf": 12, "links": links}
+    run = run_lab(
+        topology=shape | {"link": {"rate": "800G"}},
+        classes={"rdma": {"ecn": False}},
+        clock=clock,
+        jobs={"one": job},
+    )
+    assert times(run) == pytest.approx([wire_us(40_000, 1) + 2] * 6, rel=0.02)
+
+
+@pytest.mark.parametrize("clock", [{}, {"dilation": 2000}])
+def test_a_backplane_caps_all_ports_together(run_lab, clock):
+    runs = run_lab(
+        topology={"leaves": 1, "spines": 0, "hosts_per_leaf": 8},
+        classes={"rdma": {"ecn": False}},
+        clock=clock,
+        jobs={"one": flows(*((n, n + 4) for n in range(4)), size="3MB")},
+        variants={"tight": {"switch.backplane": "200G"}, "enough": {"switch.backplane": "410G"}},
+    )
+    assert max(times(runs["tight"])) == pytest.approx(wire_us(3e6, 50), rel=0.03)
+    assert max(times(runs["enough"])) == pytest.approx(wire_us(3e6, 100), rel=0.03)
+
+
+def test_gpus_of_a_server_talk_over_nvlink_and_may_share_a_nic(run_lab):
+    shape = RAIL | {"servers": 2, "nics_per_server": 2}
+    jobs = {"inside": flows((0, 3)), "one": flows((0, 4), (1, 5), (2, 6), size="3MB")}
+    run = run_lab(topology=shape, jobs=jobs)
+    assert run["jobs"]["inside"]["connections"][0]["path"] == ["nvswitch0"]
+    assert times(run, "inside") == pytest.approx([wire_us(10e6, 3600) + 0.5], rel=0.02)
+    assert times(run) == pytest.approx([wire_us(3e6, rate) + 2 for rate in (50, 50, 100)], rel=0.02)
+
+
+def test_a_host_with_two_nics_uses_both(run_lab):
+    links = [{"between": [host, switch]} for host in ("h0", "h1") for switch in "ab"]
+    graph = {"kind": "graph", "hosts": 2, "switches": ["a", "b"], "links": links}
+    run = run_lab(topology=graph, nic={"queue_pairs": 2}, jobs={"one": flows((0, 1))})
+    assert times(run) == pytest.approx([wire_us(10e6, 200)], rel=0.02)
+
+
+def test_vlans_are_tagged_on_the_wire_and_have_their_own_mtu_and_nics(run_lab):
+    run = run_lab(
+        networks={
+            "storage": {"vlan": 20, "mtu": 1500},
+            "admin": {"vlan": 30, "link": {"rate": "1G"}},
+        },
+        capture=[{"link": ["h0", "leaf0"]}],
+        jobs={
+            "one": flows((0, 4), size="100kB", network="storage"),
+            "slow": flows((0, 5), size="100kB", network="admin"),
+            "plain": flows((0, 6), size="100kB"),
+        },
+    )
+    assert times(run, "slow") == pytest.approx([wire_us(100e3, 1) + 34], rel=0.02)
+    fields = ["-T", "fields", "-e", "vlan.id", "-e", "frame.len"]
+    command = [
+        "tshark",
+        "-r",
+        run["folder"] / run["captures"][0]["file"],
+        "-Y",
+        "infiniband.bth.opcode == 7",
+    ]
+    lines = subprocess.run([*command, *fields], capture_output=True, text=True, check=True).stdout
+    assert set(lines.splitlines()) == {"20\t1086", "30\t4158", "\t4154"}
+
+
+def test_hosts_on_different_vlans_cannot_reach_each_other(run_lab):
+    """h0 gives itself a route and then an address in the other VLAN. The switch stops both."""
+    ping = "ping -q -c 1 -W 2"
+    script = f"""
+        {ping} h1 && echo own VLAN
+        ip route add 198.18.16.0/20 dev h0-eth0
+        ip neighbour add 198.18.16.3 lladdr 02:00:00:00:00:02 dev h0-eth0
+        {ping} h2.blue || echo no way by a route
+        ip address add 198.18.16.4/20 dev h0-eth0
+        {ping} -I 198.18.16.4 h2.blue || echo no way by an address
+    """
+    run = run_lab(
+        topology="one-switch",
+        networks={
+            "compute": {"vlan": 10, "hosts": ["h0", "h1"]},
+            "blue": {"vlan": 20, "hosts": ["h2", "h3"]},
+        },
+        jobs={"try": {"kind": "command", "host": "h0", "run": script}},
+    )
+    for outcome in ("own VLAN", "no way by a route", "no way by an address"):
+        assert outcome in run["jobs"]["try"]["output"]
+    assert run["totals"]["drops_by_cause"]["rule"] == 2
+    assert not [queue for queue in run["queues"] if queue["toward"] in ("h2", "h3")]
+
+
+def test_infiniband_fills_the_link_under_incast_without_a_drop_or_a_pause(run_lab):
+    runs = run_lab("infiniband-incast", "--variant", "infiniband", "--variant", "credits-only")
+    for run in runs.values():
+        assert wire_us(80e6, 100) / run["jobs"]["burst"]["duration_us"] >= 0.98
+        assert run["totals"]["drops"] == run["totals"]["pfc_pauses"] == 0
+        assert run["fidelity"]["credit_overshoot_bytes"] <= 64_000
+    late = {n: r["series"]["deepest_queue_bytes"]["rdma"][250:450] for n, r in runs.items()}
+    assert max(late["infiniband"]) < min(late["credits-only"]) / 2
+
+
+def test_credits_hold_between_switches_and_beside_an_ethernet_network(run_lab):
+    run = run_lab(
+        networks=IB | {"storage": {}},
+        nic={"congestion_control": "none"},
+        switch={"buffer": "4MB"},
+        jobs={
+            "one": flows(*((n, 4) for n in range(4)), size="3MB"),
+            "save": flows((0, 5), (1, 5), size="3MB", network="storage"),
+        },
+    )
+    assert max(times(run)) == pytest.approx(wire_us(12e6, 100), rel=0.02)
+    assert 0 <= run["fidelity"]["credit_overshoot_bytes"] <= 64_000
+    assert run["totals"]["drops"] == run["totals"]["retransmitted_packets"] == 0
+    assert {
+        queue["node"].startswith("storage") for queue in run["queues"] if queue["pfc_pauses"]
+    } == {True}
+
+
+def test_too_few_credits_for_a_long_cable_limit_the_rate(run_lab):
+    shape = {"leaves": 1, "spines": 0, "hosts_per_leaf": 2, "link": {"delay": "20us"}}
+    lanes = {"compute": {"type": "infiniband", "lane_buffer": "128kB"}}
+    run = run_lab(topology=shape, networks=lanes, jobs={"one": flows((0, 1))})
+    assert times(run) == pytest.approx([10e6 / 128e3 * 40], rel=0.15)
+
+
+def test_a_simai_topology_runs_an_allreduce(run_lab, sample):
+    ring = {"kind": "collective", "hosts": [f"h{n}" for n in range(16)], "size": "8MiB"}
+    topology = sample("hpcc/Rail_Opti_SingleToR_16g_8gps_200Gbps_H20")
+    job = run_lab(topology=str(topology), jobs={"sync": ring})["jobs"]["sync"]
+    assert [each["network"] for each in job["connections"]].count("nvlink") == 14
+    assert job["busbw_GBps"] == pytest.approx(25 * 4096 / 4178, rel=0.03)
+
+
+def test_drawn_flows_report_their_slowdown_by_size(run_lab, tmp_path):
+    (tmp_path / "sizes.txt").write_text("0 0\n10000 50\n100000 90\n1000000 100\n")
+    job = {"kind": "flows", "sizes": "sizes.txt", "load": "50%", "duration": "1ms"}
+    run = run_lab(topology="non-blocking-8", jobs={"web": job})
+    groups = run["jobs"]["web"]["slowdown_by_size"]
+    assert [group["up_to_bytes"] for group in groups] == [10**4, 10**5, 10**6]
+    assert min(flow["slowdown"] for flow in run["jobs"]["web"]["flows"]) == pytest.approx(
+        1, abs=0.02
+    )
+    assert groups[0]["p99"] > groups[2]["median"] > 1
+    assert "median slowdown, to 100 kB" in run["printed"]

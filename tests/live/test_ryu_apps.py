@@ -1,0 +1,71 @@
+"""Apps and controllers that were not written for the lab."""
+
+import re
+import shlex
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from helpers import flows
+
+APPS = Path(__file__).parent / "apps"
+TWO = {"topology": "one-switch", "jobs": {"one": flows((0, 4), (1, 3), size="300kB")}}
+
+
+def carried(run):
+    sent = Counter()
+    for queue in run["queues"]:
+        sent[queue["node"], queue["toward"]] += queue["sent_bytes"]
+    return sent
+
+
+def test_a_learning_switch_floods_until_it_has_learned(run_lab):
+    run = run_lab(**TWO, controller={"apps": [str(APPS / "learning.py")]})
+    sent = carried(run)
+    assert 0 < sent["leaf0", "h2"] < sent["leaf0", "h4"] / 2
+    assert sum(run["series"]["delivered_bytes"]["one"]) == 600_000
+    assert run["totals"]["retransmitted_packets"] == run["totals"]["drops"] == 0
+
+
+def test_port_statistics_are_the_true_byte_counts(run_lab):
+    linger = {"kind": "command", "host": "h0", "run": "sleep 1", "start": "5ms"}
+    run = run_lab(
+        topology="one-switch",
+        controller={"apps": [str(APPS / "monitor.py")]},
+        jobs=TWO["jobs"] | {"linger": linger},
+    )
+    assert "because monitor.py uses OFPPortStatsRequest" in run["printed"]
+    log = (run["folder"] / "lab.log").read_text()
+    last = {
+        int(n): (int(rx), int(tx)) for n, rx, tx in re.findall(r"port (\d+) rx (\d+) tx (\d+)", log)
+    }
+    sent = carried(run)
+    for host in range(5):
+        ends = f"h{host}", "leaf0"
+        assert last[host + 1] == (sent[ends], sent[ends[::-1]])
+
+
+def test_an_app_is_never_given_counters_that_miss_the_cache(run_lab):
+    run = run_lab(
+        **TWO, controller={"apps": [str(APPS / "monitor.py")]}, datapath="cache", status=1
+    )
+    assert "uses OFPPortStatsRequest, which needs OpenFlow's counters" in run["printed"]
+
+
+def test_an_exception_on_a_packet_fails_the_run_with_its_traceback(run_lab, tmp_path):
+    (tmp_path / "bad.py").write_text(
+        (APPS / "learning.py").read_text().replace("frame.dst))", "1 / 0))")
+    )
+    run = run_lab(**TWO, controller={"apps": ["bad.py"]}, status=1)
+    assert re.search(
+        r'bad.py", line \d+, in on_packet.*ZeroDivisionError', run["printed"], re.DOTALL
+    )
+
+
+@pytest.mark.parametrize(("command", "status"), [(None, 0), ("exit 3", 1)])
+def test_a_remote_controller_is_started_in_the_lab(run_lab, command, status):
+    own = shlex.join([sys.executable, "-B", str(APPS / "standalone.py")])
+    run = run_lab(**TWO, controller={"apps": [], "remote": {"run": command or own}}, status=status)
+    assert ("the remote controller ended with status 3" in run["printed"]) == bool(status)
+    assert all(flow["fct_us"] for flow in run["jobs"]["one"]["flows"]) != bool(status)
