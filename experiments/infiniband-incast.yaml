@@ -16,6 +16,5 @@ jobs:
 variants:
   roce: {}
   infiniband: {networks.compute.type: infiniband}
-  credits-only:
-    networks.compute.type: infiniband
-    nic.congestion_control: none
+  with-its-law:    # shorter queues, which spare other traffic, for a little of the link
+    networks.compute: {type: infiniband, congestion_control: infiniband}

@@ -11,6 +11,7 @@ from emulab.congestion.dcqcn import DcqcnMellanox
 from emulab.congestion.dcqcn_2015 import Dcqcn2015
 from emulab.congestion.dctcp import Dctcp
 from emulab.congestion.hpcc import Hpcc
+from emulab.congestion.registry import SHIPPED
 from emulab.congestion.timely import Timely
 from emulab.errors import BadInput
 from emulab.plan.plan import make_plans
@@ -111,3 +112,13 @@ def test_a_faulty_plug_in_is_refused_before_a_run_but_never_run_by_plan(
     assert make_plans(scenario)
     with pytest.raises(BadInput, match=cause):
         make_plans(scenario, purpose="run")
+
+
+def test_infinibands_law_steps_its_delay_up_on_notices_and_down_on_its_timer():
+    law = SHIPPED["infiniband"](step=0.5, timer=10e-6)
+    law.on_cnp(0)
+    law.on_cnp(1e-6)
+    assert (law.rate, law.timer_at) == (50e9, 10e-6)
+    law.on_timer(10e-6)
+    law.on_timer(20e-6)
+    assert (law.rate, law.timer_at) == (100e9, float("inf"))

@@ -63,7 +63,7 @@ jobs:
         "rack.yaml:12: jobs.train.compute: 300 needs a unit, such as 300us or 300ms",
         "rack.yaml:14: jobs.train.steps: given twice, first on line 11",
         "rack.yaml:18: jobs.burst.flows.0.via: no shortest path from h0 to h4 crosses spine7; "
-        "choose from leaf0, spine0, leaf1, spine1",
+        "choose from leaf0, spine0, spine1, leaf1",
         "rack.yaml:19: jobs.again.trace: cannot read gone.json: No such file or directory",
     ]
 

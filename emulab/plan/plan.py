@@ -110,8 +110,10 @@ def _build_jobs(
     builder = JobBuilder(scenario, fabric)
     jobs = []
     for name, job in scenario.jobs.items():
-        if isinstance(job, CheckpointJob) and not isinstance(scenario.jobs.get(job.of), SteppedJob):
-            continue  # the loader has said why
+        if isinstance(job, CheckpointJob):
+            parent = scenario.jobs.get(job.of)
+            if not isinstance(parent, SteppedJob) or set(job.targets) & set(parent.hosts):
+                continue  # the loader has said why
         try:
             jobs.append(builder.build(name))
         except BadInput as error:

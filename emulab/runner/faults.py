@@ -104,8 +104,13 @@ class Faults:
         if not cut:
             self.partition = None
         elif self._cut != before:
-            sources = {each.src for each in cut if each.src == cut[0].src or each.dst == cut[0].dst}
-            targets = {each.dst for each in cut if each.src in sources}
+            anchor = cut[0].ends(fabric)[0]
+            near = [
+                each
+                for each in cut
+                if (nic := each.ends(fabric)[0]) == anchor or paths.connects(nic, anchor)
+            ]
+            sources, targets = {each.src for each in near}, {each.dst for each in near}
             self.partition = (
                 f"the fabric is partitioned since {show_time(now)} ({change.text}): no path leads "
                 f"from {_some(sources)} to {_some(targets)}, and {len(cut):,} connections are cut"

@@ -12,6 +12,7 @@ from emulab.plan.plan import Plan
 from emulab.runner.timeline import Timeline
 
 _LOOKS = 4  # of the watchdog, in its time
+_MARGIN = 1e-9  # for rounding
 
 
 class Pauses:
@@ -74,4 +75,8 @@ class Pauses:
                 pump.discard(port, queue, False, now)
                 label = self._fabric.label(self._fabric.ports[port])
                 self._note(now, f"the watchdog restores {label} queue {queue}")
-        self._timeline.at(now + self._watchdog / _LOOKS, self._look)
+        # Each on its own time: the first to act may free those that it has held up.
+        dues = (
+            self._closed_at[each] / PS + self._watchdog + _MARGIN for each in self._watched(now)
+        )
+        self._timeline.at(min([now + self._watchdog / _LOOKS, *dues]), self._look)

@@ -37,7 +37,8 @@ class Stillness:
             self._moved, self._changed_wall = (moved, seen), wall
         if shared.is_elastic and wall - self._changed_wall > _STUCK_WALL_SECONDS:
             return True
-        return bool(seen / PS - self._moved_at > self._patience) and not self._relief_is_due()
+        since = max([self._moved_at, *(each.began.time for each in self._faults.incidents[-1:])])
+        return bool(seen / PS - since > self._patience) and not self._relief_is_due()
 
     def _relief_is_due(self) -> bool:
         if self._pauses.watchdog_will_act(self._lab.now()):

@@ -18,7 +18,6 @@ from emulab.lab import sandbox
 from emulab.plan import clock
 from emulab.plan.plan import Plan
 from emulab.runner.observation import Attempt, Observation, Progress, Verdict
-from emulab.scenario.fields import MAIN_NETWORK
 
 MOST_ATTEMPTS = 4
 _LEAST_SLOWDOWN, _MOST_SLOWDOWN = 2, 16
@@ -42,10 +41,9 @@ def _wiring(plan: Plan) -> Hashable | None:
     Only the lab's own parts are known to leave nothing behind.
     """
     scenario, fabric = plan.scenario, plan.fabric
-    laws = (scenario.congestion_control(name, MAIN_NETWORK) for name in scenario.classes)
     if plan.uses_kernel or plan.changes or not scenario.controller.is_shipped:
         return None
-    if not all(law.is_shipped for law in laws):
+    if not all(law.is_shipped for law in scenario.laws.values()):
         return None
     cables = tuple((cable.network, cable.lower, cable.upper) for cable in fabric.cables)
     return fabric.hosts, fabric.switches, cables, scenario.largest_train

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from pydantic import ValidationError
 
 from emulab.errors import BadInput
-from emulab.scenario.document import Key
 from emulab.scenario.jobs import CheckpointJob, SteppedJob
-from emulab.scenario.laws import LawChoice
 from emulab.scenario.messages import Problem, explain
 from emulab.scenario.schema import MOST_SEED, Scenario
 
@@ -76,13 +74,10 @@ def _checkpoint(scenario: Scenario, name: str, job: CheckpointJob) -> Iterator[P
 
 def check_plug_ins(scenario: Scenario) -> Iterator[Problem]:
     """Run the user's congestion-control files, and check their parameters."""
-    choices: dict[Key, LawChoice | None] = {("nic",): scenario.nic.congestion_control}
-    choices |= {("classes", name): c.congestion_control for name, c in scenario.classes.items()}
-    for owner, choice in choices.items():
+    for owner, choice in scenario.laws.items():
         key = (*owner, "congestion_control")
         try:
-            if choice:
-                choice.parameters()
+            choice.parameters()
         except BadInput as error:
             yield Problem(key, str(error))
         except ValidationError as error:

@@ -57,7 +57,8 @@ def anchor_paths(document: Document) -> None:
     files = ("trace", "file", "sizes")
     keys: list[Key] = [("jobs", name, key) for name in document.entries("jobs") for key in files]
     named: list[Key] = [("controller", "apps", n) for n in document.entries("controller", "apps")]
-    for owner in [("nic",), *(("classes", name) for name in document.entries("classes"))]:
+    owners = [(part, name) for part in ("classes", "networks") for name in document.entries(part)]
+    for owner in [("nic",), *owners]:
         named += [(*owner, "congestion_control"), (*owner, "congestion_control", "name")]
     keys += [key for key in named if str(document.get(*key)).endswith(".py")]
     for key in keys:

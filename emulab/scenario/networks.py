@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, ValidationInfo
 from emulab import wire
 from emulab.quantities import ANY_CASE, AUTO, Bytes, Section, Size, count
 from emulab.scenario.fields import Hosts, NetworkName
+from emulab.scenario.laws import LawChoice
 from emulab.scenario.topologies import Link, Shape, Topology
 
 _ROCE_HEADERS = wire.DATA_OVERHEAD + wire.RETH_BYTES - wire.ETHERNET_HEADER
@@ -38,6 +39,7 @@ class Network(Section):
     vlan: Annotated[int, count(1, 4094)] | None = None
     hosts: Annotated[Hosts, Field(min_length=1)] | None = None
     mtu: Mtu | None = None
+    congestion_control: LawChoice | None = None
 
     def most_payload(self) -> int:
         """RDMA's own MTUs are powers of two. On Ethernet its headers must fit beside one."""

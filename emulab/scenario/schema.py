@@ -14,6 +14,7 @@ from emulab.quantities import (
     count,
 )
 from emulab.scenario.controller import Controller
+from emulab.scenario.document import Key
 from emulab.scenario.events import Event
 from emulab.scenario.fabric import (
     Automatic,
@@ -148,17 +149,23 @@ class Scenario(Section):
         return max(self.largest_frame, *trains)
 
     def congestion_control(self, traffic_class: str, network: str) -> LawChoice:
-        """NVLink has credits alone. On InfiniBand its own law stands in for plain DCQCN."""
-        choice = self.classes[traffic_class].congestion_control or self.nic.congestion_control
+        """Plain DCQCN is RoCE's. InfiniBand's own law is off unless asked for, as in OpenSM."""
         if network == NVLINK:
             return _NO_LAW
-        if (
-            self.has_credits(network)
-            and choice.name == "dcqcn"
-            and choice.model_dump() == _DEFAULT_LAW
-        ):
-            return LawChoice(name="infiniband")
-        return choice
+        own = self.network(network).congestion_control
+        if choice := self.classes[traffic_class].congestion_control or own:
+            return choice
+        choice = self.nic.congestion_control
+        is_plain = choice.name == "dcqcn" and choice.model_dump() == _DEFAULT_LAW
+        return _NO_LAW if is_plain and self.has_credits(network) else choice
+
+    @property
+    def laws(self) -> dict[Key, LawChoice]:
+        """Every choice of congestion control, by the key of its owner."""
+        choices: dict[Key, LawChoice | None] = {("nic",): self.nic.congestion_control}
+        choices |= {("classes", name): c.congestion_control for name, c in self.classes.items()}
+        choices |= {("networks", name): n.congestion_control for name, n in self.networks.items()}
+        return {key: choice for key, choice in choices.items() if choice}
 
     def load_balancing(self, network: str) -> str:
         if network == NVLINK:

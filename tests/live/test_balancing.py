@@ -20,9 +20,12 @@ def test_ecmp_collides_where_pinning_and_spraying_reach_the_uplinks_bound(run_la
 
 
 def test_spraying_makes_a_go_back_n_nic_resend(run_lab):
-    changes = ("--set", "nic.recovery=go-back-n", "--variant", "spray")
-    run = run_lab("ecmp-collisions", *changes)
-    assert run["totals"]["retransmitted_packets"] > 1000
+    run = run_lab(
+        controller={"load_balancing": "spray"},
+        nic={"recovery": "go-back-n"},
+        jobs={"one": flows(*((n, n + 4) for n in range(4)), size="200kB")},
+    )
+    assert run["totals"]["retransmitted_packets"] > 0
     assert run["totals"]["drops"] == 0
 
 

@@ -140,19 +140,30 @@ def test_hosts_on_different_vlans_cannot_reach_each_other(run_lab):
 
 
 def test_infiniband_fills_the_link_under_incast_without_a_drop_or_a_pause(run_lab):
-    runs = run_lab("infiniband-incast", "--variant", "infiniband", "--variant", "credits-only")
-    for run in runs.values():
-        assert wire_us(80e6, 100) / run["jobs"]["burst"]["duration_us"] >= 0.98
+    runs = run_lab("infiniband-incast", "--variant", "infiniband", "--variant", "with-its-law")
+    for run, least_use in zip(runs.values(), (0.98, 0.9), strict=True):
+        assert wire_us(80e6, 100) / run["jobs"]["burst"]["duration_us"] >= least_use
         assert run["totals"]["drops"] == run["totals"]["pfc_pauses"] == 0
         assert run["fidelity"]["credit_overshoot_bytes"] <= 64_000
-    late = {n: r["series"]["deepest_queue_bytes"]["rdma"][250:450] for n, r in runs.items()}
-    assert max(late["infiniband"]) < min(late["credits-only"]) / 2
+
+
+def test_infinibands_congestion_control_spares_a_victim(run_lab):
+    runs = run_lab(
+        topology={"leaves": 2, "spines": 1, "hosts_per_leaf": 5},
+        networks=IB,
+        jobs={
+            "one": flows((0, 5), (6, 5), (7, 5), (8, 5), size="20MB"),
+            "victim": flows((1, 9, {"start": "1ms"}), size="10MB"),
+        },
+        variants={"off": {}, "on": {"networks.compute.congestion_control": "infiniband"}},
+    )
+    assert times(runs["on"], "victim")[0] < 0.7 * times(runs["off"], "victim")[0]
 
 
 def test_credits_hold_between_switches_and_beside_an_ethernet_network(run_lab):
     run = run_lab(
         networks=IB | {"storage": {}},
-        nic={"congestion_control": "none"},
+        classes={"rdma": {"ecn": False}},
         switch={"buffer": "4MB"},
         jobs={
             "one": flows(*((n, 4) for n in range(4)), size="3MB"),

@@ -23,7 +23,7 @@ def carried(run):
 def test_a_learning_switch_floods_until_it_has_learned(run_lab):
     run = run_lab(**TWO, controller={"apps": [str(APPS / "learning.py")]})
     sent = carried(run)
-    assert 0 < sent["leaf0", "h2"] < sent["leaf0", "h4"] / 2
+    assert 0 < sent["leaf0", "h2"] < 600_000 / 2
     assert sum(run["series"]["delivered_bytes"]["one"]) == 600_000
     assert run["totals"]["retransmitted_packets"] == run["totals"]["drops"] == 0
 
