@@ -99,7 +99,8 @@ def plan(
     for name, seeds in itertools.groupby(plans, lambda each: each["variant"]):
         first, *others = seeds
         say(f"{name}, for each of {len(others) + 1} seeds" if others else name, *_lines(first))
+    setup = max(each["expected_setup_wall_seconds"] for each in plans)
     say(
-        f"Expect {total:,.0f} s of traffic in all, and a few seconds to bring each lab up. "
+        f"Expect {total:,.0f} s of traffic in all, and up to {setup:,.0f} s to bring each lab up. "
         "Packets that are sent again add to it."
     )

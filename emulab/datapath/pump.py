@@ -114,6 +114,9 @@ class Pump:
     def awaits_controller(self) -> bool:
         return bool(self._pump.must_wait)
 
+    def time_small_messages(self) -> None:
+        self._pump.times_small_messages = True
+
     def report_held_frames(self) -> None:
         self._pump.tell_held = True
 

@@ -47,6 +47,8 @@ class Lab:
             _needs_journeys(plan),
         )
         self.pump = Pump(self.switch, len(plan.connections), plan.is_elastic)
+        if plan.times_small_messages:
+            self.pump.time_small_messages()
         self.ports = Ports(plan, dilation, self.switch)
         self.ports.build(self.network, self.pump)
         if plan.uses_kernel:

@@ -17,7 +17,7 @@ _LISTENING = "0A"
 
 class RemoteController:
     def __init__(self, remote: Remote) -> None:
-        self._remote = remote
+        self._remote, self.settle_wall_seconds = remote, remote.wall_settle
         self._process = subprocess.Popen(
             ["sh", "-c", remote.run], stdin=subprocess.DEVNULL, start_new_session=True
         )
@@ -54,6 +54,6 @@ class RemoteController:
             nonlocal seen, since
             if (latest := revision()) != seen:
                 seen, since = latest, time.monotonic()
-            return time.monotonic() - since >= self._remote.wall_settle
+            return time.monotonic() - since >= self.settle_wall_seconds
 
         self._wait("stop changing its rules", has_settled)

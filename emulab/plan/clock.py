@@ -47,9 +47,10 @@ class Load:
 
     @property
     def is_elastic(self) -> bool:
-        """Programs, and the apps that need `datapath: ovs`, may read the wall clock at any time."""
+        """Programs, remote controllers and apps that need `datapath: ovs` read the wall clock."""
         scenario = self.scenario
-        return not (scenario.clock.dilation or self.has_programs or scenario.datapath == "ovs")
+        is_foreign = self.has_programs or scenario.controller.remote or scenario.datapath == "ovs"
+        return not (scenario.clock.dilation or is_foreign)
 
 
 def burst_seconds(load: Load) -> float:

@@ -70,5 +70,6 @@ def facts(plan: Plan) -> dict[str, Any]:
         "dilation": plan.dilation if plan.keeps_pace else None,
         "train_packets": plan.train_packets,
         "expected_wall_seconds": round(plan.wall_seconds, 2),
+        "expected_setup_wall_seconds": round(plan.setup_wall_seconds, 1),
         "scenario": scenario.settings(),
     }

@@ -21,6 +21,7 @@ from emulab.workload.build import JobBuilder
 from emulab.workload.graph import Connection, Job
 
 Purpose = Literal["plan", "run", "shell"]
+SMALL_MESSAGE = 10**6  # bytes; clumps of frames would show in its time
 LONGEST_RUN = 1e6  # emulated seconds; the data path counts picoseconds in 63 bits
 
 
@@ -53,6 +54,15 @@ class Plan:
         return max(map(self.scenario.train_packets, payloads), default=1)
 
     @property
+    def times_small_messages(self) -> bool:
+        measures = (each for job in self.jobs for graph in job.graphs for each in graph.measures)
+        return any(each.size < SMALL_MESSAGE for each in measures)
+
+    @property
+    def setup_wall_seconds(self) -> float:
+        return cost.setup_wall_seconds(self.fabric, self.paths)
+
+    @property
     def least_seconds(self) -> float:
         ending = [job for job in self.jobs if not job.endless]
         return max((job.start + self.bounds[job.name].seconds for job in ending), default=0.0)
@@ -62,7 +72,9 @@ class Plan:
         load = clock.Load(
             self.scenario, self.fabric, self.connections, self.paths, self.has_programs
         )
-        return cost.wall_seconds(load, self.bounds.values(), self.least_seconds, self.dilation)
+        return cost.wall_seconds(
+            load, self.bounds.values(), self.least_seconds, self.dilation, self.times_small_messages
+        )
 
 
 def make_plans(

@@ -36,6 +36,7 @@ class Housekeeper:
         self.overdue: list[Span] = []  # in which the controller owed an answer to a tick
         self._ticks_due: list[int] = []
         self._news: list[PortNews] = []
+        self._remote_busy_until = 0.0
         self._answer_due: float | None = None
         self._lock = threading.Lock()
         self._stopping = False
@@ -63,6 +64,9 @@ class Housekeeper:
 
     def tell_controller(self, ports: Sequence[Port], down: bool, now: float) -> None:
         """Have the switches report these ports, and the apps act on it."""
+        if remote := self._lab.remote:  # it may be at work for as long as it takes to settle
+            self._remote_busy_until = time.monotonic() + remote.settle_wall_seconds
+            self._lab.pump.keep_pace(remote, True)
         with self._lock:
             self._news += [PortNews(port.node, port.number, down) for port in ports]
             self._send_ticks(now)
@@ -97,6 +101,7 @@ class Housekeeper:
         lab.ovs.check()
         if lab.remote:
             lab.remote.check()
+            lab.pump.keep_pace(lab.remote, time.monotonic() < self._remote_busy_until)
         lab.ports.flush()
         if lab.cache.refresh():
             self._paths_changed()

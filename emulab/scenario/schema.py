@@ -156,8 +156,8 @@ class Scenario(Section):
         if choice := self.classes[traffic_class].congestion_control or own:
             return choice
         choice = self.nic.congestion_control
-        is_plain = choice.name == "dcqcn" and choice.model_dump() == _DEFAULT_LAW
-        return _NO_LAW if is_plain and self.has_credits(network) else choice
+        is_foreign = self.has_credits(network) and choice.name == "dcqcn"
+        return _NO_LAW if is_foreign and choice.model_dump() == _DEFAULT_LAW else choice
 
     @property
     def laws(self) -> dict[Key, LawChoice]:

@@ -33,11 +33,12 @@ void meter_schedule(struct pump *pump, struct event event) {
 }
 
 /* Frames that leave in clumps would blur a threshold that acts on the byte: the count of pauses
- * can double. So while buffers overflow, a port that has a queue sends one frame at a time. */
+ * can double. They would also add a tenth to the time of a small message. So while buffers overflow,
+ * or if such times are reported, a port that has a queue sends one frame at a time. */
 static uint32_t grant(const struct pump *pump, uint32_t id, int64_t now) {
   const struct lab *lab = pump->lab;
-  int is_delicate = lab->overflowed_at && now - lab->overflowed_at < DELICATE_BURSTS * lab->burst;
-  int64_t bytes = is_delicate && pump->ports[id].in_classes ? 0 : pump->outlets[id].grant;
+  int overflows = lab->overflowed_at && now - lab->overflowed_at < DELICATE_BURSTS * lab->burst;
+  int64_t bytes = (overflows || pump->times_small_messages) && pump->ports[id].in_classes ? 0 : pump->outlets[id].grant;
   return max64(bytes, lab->largest_frame) + KICK_BYTES;
 }
 

@@ -50,6 +50,7 @@ struct pump {
   int64_t beat_wall_ns;
   int32_t may_stretch; /* whether the clock may be elastic */
   int32_t may_skip;    /* whether the wall's pace may be left while the fabric is empty */
+  int32_t times_small_messages;
   int32_t must_wait;   /* whether an elastic clock stands still */
   int32_t tell_held; /* whether Python hears when a frame is handed to a host's kernel */
   int32_t error;    /* errno of the first failure */
