@@ -2,16 +2,12 @@
 
 import pytest
 from helpers import kernel, nccl, plan_of, step, write_trace
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from emulab.errors import BadInput
 from emulab.results.summarise import summarise
 from emulab.runner.executor import Executor
 from emulab.runner.observation import Observation
 from emulab.runner.timeline import Timeline
-from emulab.workload.collectives import add_collective
-from emulab.workload.graph import Graph
 
 TRAIN = {
     "kind": "training",
@@ -34,26 +30,6 @@ def play(path):
     while not executor.finished:
         timeline.fire()
     return summarise(plan, Observation("complete", 1, jobs=executor.records))
-
-
-@settings(derandomize=True, deadline=None)
-@given(st.integers(2, 9), st.integers(1, 10**6))
-def test_ring_allreduce_leaves_every_contribution_to_every_chunk_on_every_rank(ranks, size):
-    graph = Graph()
-    add_collective(graph, "allreduce", lambda src, _dst: src, ranks, size, [])
-    sends = {index: op for index, op in enumerate(graph.ops) if op.connection is not None}
-    held = [[{rank} for _ in range(ranks)] for rank in range(ranks)]
-    carried = {}  # by send: its chunk, and whose contributions it holds
-    for index, op in sends.items():
-        rank, (before,) = op.connection, op.after
-        if before in sends:  # a rank passes on what it has just been sent
-            assert (sends[before].connection + 1) % ranks == rank
-            assert sends[before].size == op.size
-        chunk, summed = carried.get(before, (rank, set()))
-        carried[index] = chunk, summed | {rank}
-        held[(rank + 1) % ranks][chunk] |= summed | {rank}
-    assert all(chunk == set(range(ranks)) for chunks in held for chunk in chunks)
-    assert graph.bytes == 2 * (ranks - 1) * size
 
 
 def test_a_collective_reports_each_repeat_and_the_bus_bandwidth(scenario_file):

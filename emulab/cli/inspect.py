@@ -27,6 +27,17 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     for op, each in facts.get("collectives", {}).items():
         size = "unknown size" if each["bytes"] is None else f"{each['bytes']:,} bytes in all"
         yield f"{op}: {each['count']}, of {size}"
+    for key in ("sends", "receives"):
+        if (each := facts.get(key)) and each["count"]:
+            peers = ", ".join(map(str, each["peers"][:MOST_LISTED]))
+            yield f"{key}: {each['count']}, of {each['bytes']:,} bytes in all, with ranks {peers}"
+    for run in (run for run in facts.get("runs", ()) if run["rows"]):
+        yield (
+            f"{run['op'] or 'a collective'}: {run['rows']} rows from {run['least_bytes']:,} to "
+            f"{run['most_bytes']:,} bytes; the bus bandwidth peaks at {run['peak_busbw_GBps']} GB/s"
+            + f", and averages {run['average_busbw_GBps']}"
+            * (run["average_busbw_GBps"] is not None)
+        )
     if first := [each for each in facts.get("timeline", []) if each["step"] == 0]:
         yield "the first step, as recorded:"
         for each in first[:MOST_LISTED]:
@@ -44,7 +55,7 @@ def inspect(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The file.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Say what an outside file holds: a profiler trace, a capture, or a file of HPCC or SimAI."""
+    """Say what an outside file holds: a trace, a workload, a log, a capture or a topology."""
     from emulab.workload.inspection import inspect_file
 
     facts = inspect_file(file)

@@ -59,9 +59,14 @@ class FlowCache:
         self._revision = []
 
     def revision(self) -> list[str]:
-        """Return what changes whenever rules or ports do."""
-        counters = [("rev_flow_table",), ("rev_port_toggled",)]
-        return self._ovs.ask_many("coverage/read-counter", counters)
+        """Return what changes whenever rules or ports do.
+
+        Of the reasons to revalidate in one round of its loop, Open vSwitch counts only the last,
+        and only in the next round. So all are read, after a question that lets that round begin.
+        """
+        self._ovs.ask("version")
+        reasons = ("flow_table", "port_toggled", "reconfigure", "mac_learning")
+        return self._ovs.ask_many("coverage/read-counter", [[f"rev_{each}"] for each in reasons])
 
     def crossed(self, connection: int) -> set[int]:
         """Return every port that the connection's data may take."""
@@ -124,30 +129,17 @@ class FlowCache:
         """Return what a switch does with a traced stream, and what the stream is afterwards."""
         actions, own = self._traced[ingress, stream], self._fabric.ports_of[ingress.node]
         ports = [self._outputs[name] for name in actions.outputs if name in self._outputs]
-        balancing = self.balancing.get(ingress.node)
         # ACKs and CNPs keep to one path, as they must arrive in order.
-        if (
-            balancing
-            and ports
-            and actions.plain
-            and actions.members
-            and stream.dscp != self._control_dscp
-        ):
-            ports += [
-                p for p in own if p.number in actions.members and p not in (ports[0], ingress)
-            ]
+        may_spread = ports and actions.plain and stream.dscp != self._control_dscp
+        balancing = self.balancing.get(ingress.node) if may_spread and actions.members else None
+        if balancing:
+            ports += [p for p in own if p.number in actions.members and p not in (*ports, ingress)]
             if len(ports) > c.MOST_CHOICES:
-                raise LabError(
-                    f"{ingress.node} can spread a flow over {c.MOST_CHOICES} ports at most"
-                )
-        else:
-            balancing = None
-        decision = Decision(
-            tuple(ports), actions.queue, self._bypassed or not actions.plain, balancing
-        )
-        return decision, stream if actions.dscp is None else dataclasses.replace(
-            stream, dscp=actions.dscp
-        )
+                raise LabError(f"{ingress.node} can spread a flow over {c.MOST_CHOICES} ports only")
+        if actions.dscp is not None:
+            stream = dataclasses.replace(stream, dscp=actions.dscp)
+        is_slow = self._bypassed or not actions.plain
+        return Decision(tuple(ports), actions.queue, is_slow, balancing), stream
 
     def _trace(self, arrivals: list[Arrival]) -> None:
         """Ask Open vSwitch about these, and about all that they lead to, hop by hop."""

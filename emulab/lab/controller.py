@@ -11,7 +11,7 @@ from emulab.errors import LabError
 from emulab.lab import sandbox
 from emulab.plan.plan import Plan
 
-_ANSWER_WALL_SECONDS = 120
+ANSWER_WALL_SECONDS = 120
 
 
 class Controller:
@@ -48,11 +48,11 @@ class Controller:
             raise self._ended() from None
 
     def await_answer(self) -> Any:
-        deadline = time.monotonic() + _ANSWER_WALL_SECONDS
+        deadline = time.monotonic() + ANSWER_WALL_SECONDS
         while time.monotonic() < deadline:
             if (answer := self.serve(1.0)) is not None:
                 return answer
-        raise LabError(f"the controller was not ready within {_ANSWER_WALL_SECONDS} s")
+        raise LabError(f"the controller was not ready within {ANSWER_WALL_SECONDS} s")
 
     def serve(self, wall_seconds: float) -> Any:
         """Wait for one message. Carry out a call, or return an answer."""

@@ -36,7 +36,6 @@ class Lab:
 
     def __init__(self, plan: Plan, dilation: int, cpu: int, site: Site | None = None) -> None:
         self.controller = Controller(plan)  # first, since os-ken takes long to import
-        self.fabric = plan.fabric
         self.site = site or Site(plan, cpu)
         self.ovs, self.network = self.site.ovs, self.site.network
         self.switch = BpfSwitch(

@@ -5,7 +5,7 @@ from pathlib import Path
 import jinja2
 import yaml
 
-from emulab.report import drawing, figures, summary
+from emulab.report import drawing, figures, summary, sweep
 from emulab.results.format import Queue, Result, Run
 from emulab.units import show_size
 
@@ -40,6 +40,7 @@ def render_page(result: Result) -> bytes:
         ),
         "name": summary.run_name,
         "remarks": summary.remarks,
+        "sweep_lines": summary.sweep_lines,
         "hot_queues": _hot_queues,
     }
     environment.tests["sound"] = summary.is_sound
@@ -55,6 +56,7 @@ def render_page(result: Result) -> bytes:
         time_line=_inline(figures.time_line(result.runs, "svg")),
         fabric=fabrics
         and _inline(drawing.fabric_drawing(fabrics, "mean load over the run", "svg")),
+        curves=(curves := sweep.sweep_curves(result.runs, "svg")) and _inline(curves),
         most_panels=drawing.MOST_PANELS,
     )
     return page.encode()

@@ -60,7 +60,7 @@ class Panels:
             if noun and noun != "checkpoint":
                 yield Row(f"{noun} time\n(ms)", 1.4, functools.partial(self._times, noun))
         if "replay" in self._kinds.values():
-            yield Row("collective time\n(ms)", 1.1, self._collectives)
+            yield Row("each collective\n(ms)", 1.1, self._collectives)
         yield Row("throughput\n(Gb/s)", 1.2, self._throughput)
         flows = max(sum(len(job.flows or ()) for job in run.jobs.values()) for run in self._runs)
         if 1 < flows <= _MOST_FLOWS:

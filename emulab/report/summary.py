@@ -12,11 +12,15 @@ ABSENT = "-"
 ROUND_NAMES = {
     "training": "step",
     "replay": "step",
-    "collective": "AllReduce",
+    "collective": "collective",
     "checkpoint": "checkpoint",
     "flows": "flow",
     "incast": "repeat",
     "probe": "round trip",
+}
+_OP_NAMES = {
+    name.lower(): name
+    for name in ("AllReduce", "AllGather", "ReduceScatter", "Broadcast", "AllToAll", "SendRecv")
 }
 
 Show = Callable[[float], str]
@@ -60,6 +64,8 @@ def job_kinds(runs: Sequence[Run]) -> dict[str, str]:
 
 def _job_figures(job: JobResult) -> Iterator[Figure]:
     noun = ROUND_NAMES.get(job.kind, "round")
+    if job.kind == "collective":
+        noun = _OP_NAMES.get(job.op or "allreduce", noun)
     if job.jitter and job.jitter.count == 1:
         yield f"{noun} time", job.jitter.worst_us, show_us
     elif job.jitter:
@@ -78,7 +84,10 @@ def _job_figures(job: JobResult) -> Iterator[Figure]:
         )
         yield f"median slowdown, {sizes}", each.median, "{:.2f}".format
         yield f"p99 slowdown, {sizes}", each.p99, "{:.2f}".format
-    yield "bus bandwidth", job.busbw_GBps, "{:.4g} GB/s".format
+    yield "mean " * bool(job.sweep) + "bus bandwidth", job.busbw_GBps, "{:.4g} GB/s".format
+    if job.sweep:
+        yield "peak bus bandwidth", max(p.busbw_GBps for p in job.sweep), "{:.4g} GB/s".format
+        yield "least time", min(point.time_us for point in job.sweep), show_us
     yield "goodput", job.goodput_Gbps, "{:.4g} Gb/s".format
     yield "Jain's index", job.jain_index, "{:.3f}".format
     yield "GPU busy", job.gpu_busy, "{:.1%}".format
@@ -178,3 +187,15 @@ def remarks(run: Run) -> list[str]:
         way_out = "raise clock.dilation or set it to auto" if pinned else "free a CPU and run again"
         lines.append(f"do not use these numbers; {way_out}")
     return lines
+
+
+def sweep_lines(job: JobResult) -> Iterator[str]:
+    """Yield the columns of nccl-tests. Its count is of floats, and of one rank's share if any."""
+    line = "{}{:>11}{:>14}{:>10}{:>8}{:>10}{:>8}{:>8}".format
+    yield line("#", "size", "count", "type", "redop", "time", "algbw", "busbw")
+    yield line("#", "(B)", "(elements)", "", "", "(us)", "(GB/s)", "(GB/s)")
+    shares = job.ranks if job.op in ("allgather", "reducescatter", "alltoall") else 1
+    redop = "sum" if "reduce" in (job.op or "") else "none"
+    for point in job.sweep or ():
+        figures = f"{point.time_us:.1f}", f"{point.algbw_GBps:.2f}", f"{point.busbw_GBps:.2f}"
+        yield line(" ", point.bytes, point.bytes // 4 // (shares or 1), "float", redop, *figures)

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from emulab.report.summary import by_variant, is_sound, remarks, run_name, sections
+from emulab.report.summary import by_variant, is_sound, remarks, run_name, sections, sweep_lines
 from emulab.results.format import Run
 
 _GAP = 2  # between columns
@@ -51,6 +51,10 @@ def print_runs(console: Console, runs: Sequence[Run]) -> None:
     for run in runs:
         name, style = run_name(run, runs), "" if is_sound(run) else "red"
         for job_name, job in run.jobs.items():
+            if job.sweep:
+                console.print(
+                    Text("\n".join([f"# {name}: {job_name}", *sweep_lines(job)])), soft_wrap=True
+                )
             if lines := (job.output or "").strip().splitlines()[-_OUTPUT_LINES:]:
                 said = f"{name}: {job_name} ended its output with (its times are the wall's):"
                 console.print(Text("\n  ".join([said, *lines])), soft_wrap=True)

@@ -60,6 +60,13 @@ class Slowdown(Part):
     worst: float
 
 
+class SweepPoint(Part):
+    bytes: int
+    time_us: float
+    algbw_GBps: float
+    busbw_GBps: float
+
+
 class Link(Part):
     """Its lists have an entry for each end, about what that end sends."""
 
@@ -111,7 +118,10 @@ class JobResult(Part):
     flows: list[Flow] | None = None
     slowdown_by_size: list[Slowdown] | None = None
     time_us: list[float] | None = None
+    op: str | None = None
+    ranks: int | None = None
     busbw_GBps: float | None = None
+    sweep: list[SweepPoint] | None = None
     step_us: list[float] | None = None
     gpu_busy: float | None = None
     collectives: list[Collective] | None = None

@@ -9,7 +9,7 @@ from emulab.results import format as fmt
 from emulab.results.figures import gbps, p99, us
 from emulab.results.flows import flow_figures
 from emulab.runner.observation import JobRecord, Observation, Span
-from emulab.workload.collectives import allreduce_bus_bandwidth
+from emulab.workload.collectives import bus_factor
 from emulab.workload.graph import Job
 
 
@@ -43,7 +43,8 @@ def job_result(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
         end = done[-1].end if done and end is not None else end
         figures = {"checkpoint_us": times_us}
     elif job.kind == "collective":
-        figures = {"time_us": times_us, "busbw_GBps": _bus_bandwidth(job, done)}
+        figures = {"time_us": times_us, **_bandwidths(job, done)}
+        times_us = [] if len(job.graphs) > 1 else times_us  # unlike sizes have no jitter
     elif job.kind == "incast":
         goodput = gbps(job.graphs[0].bytes * len(done), sum(span.seconds for span in done))
         figures = {"time_us": times_us, "goodput_Gbps": goodput}
@@ -84,12 +85,23 @@ def job_result(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
     )
 
 
-def _bus_bandwidth(job: Job, done: list[Span]) -> float | None:
-    if not done:
-        return None
-    mean = statistics.fmean(span.seconds for span in done)
-    size = job.graphs[0].measures[0].size
-    return round(allreduce_bus_bandwidth(size, len(job.hosts), mean) / 1e9, 4)
+def _bandwidths(job: Job, done: list[Span]) -> dict[str, Any]:
+    """The rounds take the sizes in turn. As in nccl-tests, a sweep's figure is the plain mean."""
+    op, ranks, points = job.graphs[0].measures[0].kind, len(job.hosts), []
+    for index, graph in enumerate(job.graphs[: len(done)]):
+        size = graph.measures[0].size
+        mean = statistics.fmean(span.seconds for span in done[index :: len(job.graphs)])
+        rate = size / mean / 1e9
+        bus = round(rate * bus_factor(op, ranks), 4)
+        points.append(
+            fmt.SweepPoint(bytes=size, time_us=us(mean), algbw_GBps=round(rate, 4), busbw_GBps=bus)
+        )
+    return {
+        "op": op,
+        "ranks": ranks,
+        "busbw_GBps": round(statistics.fmean(p.busbw_GBps for p in points), 4) if points else None,
+        "sweep": points if len(job.graphs) > 1 else None,
+    }
 
 
 def _steps(job: Job, record: JobRecord, done: list[Span]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection as Channel
 from emulab.control.api import PortNews
 from emulab.errors import LabError
 from emulab.lab import cpus
+from emulab.lab.controller import ANSWER_WALL_SECONDS
 from emulab.lab.lab import Lab
 from emulab.runner.observation import Progress, Span
 from emulab.runner.timeline import Timeline
@@ -36,7 +37,7 @@ class Housekeeper:
         self.overdue: list[Span] = []  # in which the controller owed an answer to a tick
         self._ticks_due: list[int] = []
         self._news: list[PortNews] = []
-        self._remote_busy_until = 0.0
+        self._remote_busy_until = self._asked_wall = 0.0
         self._answer_due: float | None = None
         self._lock = threading.Lock()
         self._stopping = False
@@ -76,7 +77,7 @@ class Housekeeper:
         if (self._ticks_due or self._news) and self._answer_due is None:
             # The detection time is all that the scenario allows for a reroute.
             periods = [0.0] if self._news else [controller.tick_periods[a] for a in self._ticks_due]
-            self._answer_due = now + min(periods)
+            self._asked_wall, self._answer_due = time.monotonic(), now + min(periods)
             controller.tick(now, self._ticks_due, self._news)
             self._ticks_due, self._news = [], []
         self._lab.pump.await_controller(self._answer_due is not None)
@@ -102,6 +103,11 @@ class Housekeeper:
         if lab.remote:
             lab.remote.check()
             lab.pump.keep_pace(lab.remote, time.monotonic() < self._remote_busy_until)
+        if (
+            self._answer_due is not None
+            and time.monotonic() > self._asked_wall + ANSWER_WALL_SECONDS
+        ):
+            raise LabError(f"the controller's apps did not answer within {ANSWER_WALL_SECONDS} s")
         lab.ports.flush()
         if lab.cache.refresh():
             self._paths_changed()

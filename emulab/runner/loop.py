@@ -193,7 +193,7 @@ class Loop:
         self._faults.end_storms(self._lab.now())
         while not (housekeeper.interrupted or housekeeper.failure):
             if pump.is_empty() or self._stillness.is_still():
-                return True
+                return not self._pauses.stopped(self._lab.now())
             pump.run(self._lab.now() + self._plan.burst_seconds, _TURN_WALL_SECONDS)
         return False
 

@@ -29,21 +29,21 @@ class Pauses:
         if self._watchdog:
             timeline.at(self._watchdog / _LOOKS, self._look)
 
-    def _stopped(self, since: float) -> list[tuple[int, int]]:
+    def stopped(self, since: float) -> list[tuple[int, int]]:
         """Return the switch queues that hold frames, and have been stopped all the time since."""
-        is_stopped = self._is_switch & (self._closed > 0) & (self._bytes > 0)
-        found = np.argwhere(is_stopped & (self._closed_at <= since * PS))
+        is_held = self._is_switch & (self._closed > 0) & (self._bytes > 0)
+        found = np.argwhere(is_held & (self._closed_at <= since * PS))
         return [(port, queue) for port, queue in found.tolist()]
 
     def _watched(self, since: float) -> list[tuple[int, int]]:
-        return [each for each in self._stopped(since) if self._is_asked[each]]
+        return [each for each in self.stopped(since) if self._is_asked[each]]
 
     def watchdog_will_act(self, now: float) -> bool:
         return bool(self._watchdog and self._watched(now))
 
     def deadlock(self, since: float) -> str | None:
         """Name a cycle of stopped queues, each of which waits for the next to drain."""
-        stopped = self._stopped(since)
+        stopped = self.stopped(since)
         if len(stopped) < 2:
             return None
         waits, turns = nx.DiGraph(), self._lab.cache.turns()

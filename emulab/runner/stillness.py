@@ -18,6 +18,7 @@ class Stillness:
     def __init__(self, attempt: Attempt, lab: Lab, faults: Faults, pauses: Pauses) -> None:
         self._lab, self._shared, self._faults, self._pauses = lab, lab.switch.lab, faults, pauses
         plan = attempt.plan
+        self._fabric, self._timeout = plan.fabric, plan.scenario.nic.timeout
         slowed = (change.value for change in plan.changes if change.kind == "rate" and change.value)
         slowest = min([*(port.rate for port in plan.fabric.ports), *slowed])
         frame = wire.frame_seconds(plan.scenario.largest_train, slowest)
@@ -41,17 +42,14 @@ class Stillness:
         return bool(seen / PS - since > self._patience) and not self._relief_is_due()
 
     def _relief_is_due(self) -> bool:
-        if self._pauses.watchdog_will_act(self._lab.now()):
-            return True
-        return not self._shared.halted and any(
-            each.kind == "resume" for each in self._faults.to_come
-        )
+        if self._shared.halted:  # then the timeline no longer runs
+            return False
+        storm_ends = any(each.kind == "resume" for each in self._faults.to_come)
+        return storm_ends or self._pauses.watchdog_will_act(self._lab.now())
 
-    def _deadlock(self) -> str | None:
+    def _deadlock(self, lasting: float) -> str | None:
         """Behind a storm, queues may stand still in a ring though none waits for another."""
-        return (
-            None if self._faults.storms else self._pauses.deadlock(self._lab.now() - self._patience)
-        )
+        return None if self._faults.storms else self._pauses.deadlock(self._lab.now() - lasting)
 
     def is_stalled(self) -> bool:
         if self._faults.is_cut_for_good or self.is_still():
@@ -59,12 +57,12 @@ class Stillness:
         if self._changed_wall < self._searched_wall + _CYCLE_WALL_SECONDS:
             return False
         self._searched_wall = self._changed_wall  # other traffic may go on beside a deadlock
-        return bool(self._deadlock()) and not self._relief_is_due()
+        return bool(self._deadlock(self._patience)) and not self._relief_is_due()
 
     def causes(self) -> list[str]:
         """Return what is known to have stalled the run."""
-        fabric, now = self._lab.fabric, self._lab.now()
+        fabric = self._fabric
         hosts = sorted({fabric.peer(fabric.ports[port]).node for port, _ in self._faults.storms})
         storms = [f"{host} sends a pause storm; switch.watchdog would contain it" for host in hosts]
-        cycle = None if storms else self._pauses.deadlock(now)
+        cycle = self._deadlock(min(self._patience, self._timeout) / 2)
         return [*storms, *filter(None, (self._faults.partition, cycle))]

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, mo
 from emulab import units
 from emulab.quantities import (
     ANY_CASE,
+    AUTO,
     Bytes,
     Period,
     Rate,
@@ -77,17 +78,52 @@ class FlowsJob(JobBase):
         return self
 
 
-class CollectiveJob(JobBase):
+class Communicating(JobBase):
+    """A job whose ranks run collectives."""
+
+    algorithm: Annotated[Literal["ring", "tree", "halving-doubling", "hierarchical"], ANY_CASE] = (
+        "ring"
+    )
+    channels: Annotated[int, count(1, 64)] = 1
+    chunk: Annotated[Bytes | None, AUTO] = None
+
+
+def _listed(sizes: object) -> object:
+    """Read {from, to, factor} as the list that it stands for."""
+    if not isinstance(sizes, dict):
+        return sizes
+    if not {"from", "to"} <= sizes.keys() <= {"from", "to", "factor"}:
+        raise ValueError("must be a list, or have the keys from, to and factor")
+    least, most = (units.parse_size(sizes[key]) for key in ("from", "to"))
+    if (factor := units.parse_count(sizes.get("factor", 2))) < 2 or not 0 < least <= most:
+        raise ValueError("from must not be above to or 0, and factor must be at least 2")
+    return [size for step in range(64) if (size := least * factor**step) <= most]
+
+
+class CollectiveJob(Communicating):
     kind: Literal["collective"]
-    op: Annotated[Literal["allreduce"], ANY_CASE] = "allreduce"
-    algorithm: Annotated[Literal["ring"], ANY_CASE] = "ring"
+    op: Annotated[
+        Literal["allreduce", "allgather", "reducescatter", "broadcast", "alltoall", "sendrecv"],
+        ANY_CASE,
+    ] = "allreduce"
     hosts: Ranks
-    size: Bytes
+    size: Bytes | None = None
+    sizes: (
+        Annotated[list[Bytes], Field(min_length=1, max_length=64), BeforeValidator(_listed)] | None
+    ) = None
     repeat: Rounds = 1
     start: Time = 0.0
 
+    @model_validator(mode="after")
+    def _one_size(self) -> "CollectiveJob":
+        if (self.size is None) == (self.sizes is None):
+            raise ValueError("give either size or sizes")
+        if self.op != "allreduce" and self.algorithm != "ring":
+            raise ValueError("only allreduce has a choice of algorithm")
+        return self
 
-class TrainingJob(JobBase):
+
+class TrainingJob(Communicating):
     kind: Literal["training"]
     hosts: Ranks
     steps: Rounds
@@ -98,7 +134,7 @@ class TrainingJob(JobBase):
     start: Time = 0.0
 
 
-class ReplayJob(JobBase):
+class ReplayJob(Communicating):
     kind: Literal["replay"]
     trace: str
     hosts: Ranks

@@ -1,13 +1,14 @@
 """Builds each job of a scenario."""
 
 import functools
+import itertools
 from pathlib import Path
 
 from emulab.errors import BadInput
 from emulab.scenario import jobs as spec
 from emulab.scenario.schema import Scenario
 from emulab.topology.fabric import Fabric
-from emulab.workload.collectives import Connect, add_collective, most_sends
+from emulab.workload.collectives import Connect, Group, add_collective
 from emulab.workload.connections import Connector
 from emulab.workload.flows import flows_of
 from emulab.workload.graph import Graph, Job, Measure, Trigger
@@ -27,8 +28,8 @@ class JobBuilder:
 
     def __init__(self, scenario: Scenario, fabric: Fabric) -> None:
         self._scenario, self._fabric = scenario, fabric
-        connector = Connector(scenario, fabric)
-        self._connect, self.connections = connector.connect, connector.connections
+        self._connector = Connector(scenario, fabric)
+        self._connect, self.connections = self._connector.connect, self._connector.connections
 
     def build(self, name: str) -> Job:
         job = self._scenario.jobs[name]
@@ -48,17 +49,34 @@ class JobBuilder:
             return Job(name, job.kind, (job.host,), (graph,), 1, job.start, endless=job.daemon)
 
         @functools.cache
-        def connect(src: int, dst: int) -> int:
+        def connect(src: int, dst: int, _channel: int) -> int:
             return self._connect(name, job.hosts[src], job.hosts[dst])
 
+        group = self._group(job)
         if isinstance(job, spec.CollectiveJob):
-            graphs, rounds = _collective(job, connect), job.repeat
+            graphs = _collective(job, connect, group)
+            rounds = job.repeat * len(graphs)
         elif isinstance(job, spec.TrainingJob):
-            graphs, rounds = _training(job, connect), job.steps
+            graphs, rounds = _training(job, connect, group), job.steps
         else:
-            graphs = _replay(job, connect)
+            graphs = _replay(job, connect, group)
             rounds = job.steps or len(graphs)
         return Job(name, job.kind, tuple(job.hosts), graphs, rounds, job.start)
+
+    def _group(self, job: spec.SteppedJob) -> Group:
+        servers = [[0]]
+        for rank, pair in enumerate(itertools.pairwise(job.hosts), 1):
+            if self._connector.is_inside_server(job, *pair):
+                servers[-1].append(rank)
+            else:
+                servers.append([rank])
+        if job.algorithm == "hierarchical" and (
+            len({*map(len, servers)}) > 1 or len(servers[0]) < 2
+        ):
+            raise BadInput(
+                "hierarchical needs hosts listed by servers with equally many GPUs on NVLink"
+            )
+        return Group(servers, job.algorithm, job.channels, job.chunk)
 
     def _flows(self, name: str, job: spec.FlowsJob) -> Job:
         graph = Graph()
@@ -122,30 +140,35 @@ class JobBuilder:
         return Job(name, job.kind, tuple(parent.hosts), (graph,), trigger=trigger)
 
 
-def _collective(job: spec.CollectiveJob, connect: Connect) -> tuple[Graph, ...]:
-    _check_size(most_sends(job.op, len(job.hosts), job.size), "use fewer hosts")
-    graph = Graph()
-    add_collective(graph, job.op, connect, len(job.hosts), job.size, [])
-    return (graph,)
+def _collective(job: spec.CollectiveJob, connect: Connect, group: Group) -> tuple[Graph, ...]:
+    sizes = job.sizes or [job.size or 0]
+    _check_size(
+        sum(group.most_sends(job.op, size) for size in sizes), "use fewer hosts or a larger chunk"
+    )
+    graphs = tuple(Graph() for _ in sizes)
+    for graph, size in zip(graphs, sizes, strict=True):
+        add_collective(graph, job.op, connect, group, size, [])
+    return graphs
 
 
-def _training(job: spec.TrainingJob, connect: Connect) -> tuple[Graph, ...]:
+def _training(job: spec.TrainingJob, connect: Connect, group: Group) -> tuple[Graph, ...]:
     """The backward pass fills buckets at an even pace, and they are reduced one after another."""
     buckets = range(0, job.gradients, job.bucket)
-    ranks = len(job.hosts)
-    _check_size(len(buckets) * most_sends("allreduce", ranks, job.bucket), "use a larger bucket")
+    _check_size(
+        len(buckets) * group.most_sends("allreduce", min(job.bucket, job.gradients)),
+        "use a larger bucket",
+    )
     graph = Graph()
     gpu = network = graph.compute(job.compute * (1 - job.backward))
     for offset in buckets:
         size = min(job.bucket, job.gradients - offset)
         gpu = graph.compute(job.compute * job.backward * size / job.gradients, [gpu])
-        network = add_collective(graph, "allreduce", connect, ranks, size, [gpu, network])
+        network = add_collective(graph, "allreduce", connect, group, size, [gpu, network])
     return (graph,)
 
 
-def _replay(job: spec.ReplayJob, connect: Connect) -> tuple[Graph, ...]:
+def _replay(job: spec.ReplayJob, connect: Connect, group: Group) -> tuple[Graph, ...]:
     trace = load_replayable(Path(job.trace))
-    ranks = len(job.hosts)
-    sends = sum(most_sends(c.op, ranks, c.buffer_bytes or 0) for c in trace.collectives)
+    sends = sum(group.most_sends(c.op, c.buffer_bytes or 0) for c in trace.collectives)
     _check_size(sends, "use fewer hosts or a shorter trace")
-    return replay_graphs(trace, connect, ranks)
+    return replay_graphs(trace, connect, group)

@@ -1,79 +1,115 @@
-"""Collective operations as sends between ranks.
+"""Collective operations in a job's graph, cut into channels and chunks.
 
-`size` is the whole buffer, as in nccl-tests. Each schedule returns the operations that end it.
+`size` is the whole buffer, as in nccl-tests.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
+from emulab.workload import schedules
 from emulab.workload.graph import Graph, Measure
+from emulab.workload.schedules import After, Send, split
 
-# Gives the connection from one rank to another.
-Connect = Callable[[int, int], int]
+# Gives the connection from one rank to another, in a channel.
+Connect = Callable[[int, int, int], int]
 
-BROADCAST_CHUNK = 512 * 2**10  # what travels down the chain at a time
-
-
-def split(size: int, parts: int) -> list[int]:
-    return [size // parts + (part < size % parts) for part in range(parts)]
-
-
-def _ring(
-    graph: Graph, connect: Connect, ranks: int, size: int, start: int, steps: int
-) -> list[int]:
-    """In step s, rank r passes chunk r - s on, as soon as that chunk has reached it."""
-    chunks = split(size, ranks)
-    to_next = [connect(rank, (rank + 1) % ranks) for rank in range(ranks)]
-    sends = [start] * ranks
-    for step in range(steps):
-        sends = [
-            graph.send(to_next[rank], chunks[(rank - step) % ranks], [sends[rank - 1]])
-            for rank in range(ranks)
-        ]
-    return sends
-
-
-def _ring_twice(graph: Graph, connect: Connect, ranks: int, size: int, start: int) -> list[int]:
-    return _ring(graph, connect, ranks, size, start, 2 * (ranks - 1))
-
-
-def _ring_once(graph: Graph, connect: Connect, ranks: int, size: int, start: int) -> list[int]:
-    return _ring(graph, connect, ranks, size, start, ranks - 1)
-
-
-def _chain(graph: Graph, connect: Connect, ranks: int, size: int, start: int) -> list[int]:
-    ends = []
-    for chunk in split(size, max(1, -(-size // BROADCAST_CHUNK))):
-        arrived = start
-        for rank in range(ranks - 1):
-            arrived = graph.send(connect(rank, rank + 1), chunk, [arrived])
-        ends.append(arrived)
-    return ends
-
-
-_SCHEDULES = {
-    "allreduce": _ring_twice,
-    "allgather": _ring_once,
-    "reducescatter": _ring_once,
-    "broadcast": _chain,
+PIPELINE_CHUNK = 512 * 2**10  # for algorithms whose stages would otherwise wait for each other
+_BY_SHARES = {
+    "allgather": schedules.all_gather,
+    "reducescatter": schedules.reduce_scatter,
+    "alltoall": schedules.all_to_all,
 }
-SUPPORTED = tuple(_SCHEDULES)
+_WHOLE = {
+    "ring": schedules.ring_all_reduce,
+    "tree": schedules.double_tree,
+    "halving-doubling": schedules.halving_doubling,
+    "broadcast": schedules.chain,
+    "sendrecv": schedules.send_receive,
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    """The ranks of a collective, and how they go about it."""
+
+    servers: Sequence[Sequence[int]]  # runs of consecutive ranks that NVLink joins
+    algorithm: str = "ring"  # of AllReduce
+    channels: int = 1
+    chunk: int | None = None
+
+    @functools.cached_property
+    def ranks(self) -> int:
+        return sum(map(len, self.servers))
+
+    def ring(self, channel: int) -> list[int]:
+        """Each channel leaves a server by another GPU's NIC.
+
+        With several, every other server runs backwards, so a ring keeps to one rail between two.
+        """
+        turned = [[*own[channel % len(own) :], *own[: channel % len(own)]] for own in self.servers]
+        step = -1 if self.channels > 1 else 1
+        return [rank for n, own in enumerate(turned) for rank in own[:: step**n]]
+
+    def slices(self, op: str, size: int) -> int:
+        """Return into how many parts the buffer is cut, each with a schedule of its own."""
+        name = self.algorithm if op == "allreduce" else op
+        messages = {"tree": 2, "halving-doubling": 2, "broadcast": 1, "sendrecv": 1}
+        share = len(self.servers[0]) if name == "hierarchical" else messages.get(name, self.ranks)
+        is_staged = name in ("tree", "hierarchical", "broadcast")
+        chunk = self.chunk or (PIPELINE_CHUNK if is_staged else max(size, 1))
+        return self.channels * max(-(-size // (share * chunk * self.channels)), 1)
+
+    def most_sends(self, op: str, size: int) -> int:
+        """Return a bound on the sends of one collective, without building it."""
+        name, ranks = self.algorithm if op == "allreduce" else op, self.ranks
+        each = {
+            "tree": 4,
+            "halving-doubling": 2 * ranks.bit_length(),
+            "hierarchical": 2 * (len(self.servers) + len(self.servers[0])),
+            "broadcast": 1,
+            "sendrecv": 1,
+        }
+        return self.slices(op, size) * ranks * each.get(name, 2 * ranks)
+
+    def schedule(self, op: str, size: int, send_in: Callable[[int], Send]) -> list[int]:
+        """Make all sends, with the function for each channel. Return those that end it."""
+        slices, ends = self.slices(op, size), list[int]()
+        shares = [split(share, slices) for share in split(range(size), self.ranks)]
+        for index, data in enumerate(split(range(size), slices)):
+            send = send_in(channel := index % self.channels)
+            if op in _BY_SHARES:
+                ring = range(self.ranks) if op == "alltoall" else self.ring(channel)
+                ends += _BY_SHARES[op](send, ring, [shares[rank][index] for rank in ring])
+            elif op != "allreduce":
+                ends += _WHOLE[op](send, range(self.ranks), data)
+            elif self.algorithm == "hierarchical":
+                ends += schedules.hierarchical(send, self.servers, data)
+            else:
+                ranks = self.ring(channel) if self.algorithm == "ring" else range(self.ranks)
+                ends += _WHOLE[self.algorithm](send, ranks, data)
+        return ends
 
 
 def add_collective(
-    graph: Graph, op: str, connect: Connect, ranks: int, size: int, after: list[int]
+    graph: Graph, op: str, connect: Connect, group: Group, size: int, after: list[int]
 ) -> int:
     """Add and measure one collective, and return the operation that ends it on every rank."""
     start = graph.join(after)
-    end = graph.join(_SCHEDULES[op](graph, connect, ranks, size, start))
+
+    def send_in(channel: int) -> Send:
+        def send(src: int, dst: int, data: range, after: After, adds: bool = False) -> int:
+            return graph.send(connect(src, dst, channel), len(data), after or (start,))
+
+        return send
+
+    end = graph.join(dict.fromkeys(group.schedule(op, size, send_in)))
     graph.measures.append(Measure(op, start, end, size))
     return end
 
 
-def most_sends(op: str, ranks: int, size: int) -> int:
-    """Return a bound on the sends of one collective, without building it."""
-    return ranks * (size // BROADCAST_CHUNK + 1) if op == "broadcast" else 2 * ranks * ranks
-
-
-def allreduce_bus_bandwidth(size: int, ranks: int, seconds: float) -> float:
-    """Return bytes a second, as nccl-tests defines it."""
-    return size / seconds * 2 * (ranks - 1) / ranks
+def bus_factor(op: str, ranks: int) -> float:
+    """Return bus bandwidth over size per time, as nccl-tests defines it."""
+    return (
+        (1 + (op == "allreduce")) * (ranks - 1) / ranks if op in ("allreduce", *_BY_SHARES) else 1
+    )

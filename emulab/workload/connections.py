@@ -5,7 +5,7 @@ from collections import Counter
 
 from emulab.errors import BadInput
 from emulab.scenario.fields import MAIN_NETWORK, NVLINK
-from emulab.scenario.jobs import BackgroundJob, ProbeJob
+from emulab.scenario.jobs import BackgroundJob, JobBase, ProbeJob
 from emulab.scenario.schema import Scenario
 from emulab.topology.fabric import Fabric
 from emulab.topology.paths import Paths
@@ -31,7 +31,7 @@ class Connector:
         if job.transport == "tcp" and first >= MOST_WITH_TCP:
             raise BadInput(f"a scenario with TCP holds at most {MOST_WITH_TCP:,} connections")
         network, is_roce = job.network, job.transport == "roce"
-        if network == MAIN_NETWORK and is_roce and not via and self._reaches(src, dst, NVLINK, 0):
+        if not via and self.is_inside_server(job, src, dst):
             network = NVLINK
         is_bulk = is_roce and network != NVLINK and not isinstance(job, ProbeJob | BackgroundJob)
         stripes = scenario.nic.queue_pairs if is_bulk else 1
@@ -54,6 +54,11 @@ class Connector:
                 )
             )
         return first
+
+    def is_inside_server(self, job: JobBase, src: str, dst: str) -> bool:
+        """Whether the job's traffic between the two takes NVLink."""
+        may = job.network == MAIN_NETWORK and job.transport == "roce"
+        return may and self._reaches(src, dst, NVLINK, 0)
 
     def _reaches(self, src: str, dst: str, network: str, lane: int) -> bool:
         fabric = self._fabric

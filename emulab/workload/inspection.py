@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from emulab.errors import BadInput
-from emulab.readers import hpcc_flows
+from emulab.readers import aicb, chakra, hpcc_flows, nccl_tests
 from emulab.readers.files import read_input
 from emulab.readers.hpcc_topology import looks_like_topology, parse_topology
 from emulab.workload import capture
@@ -15,11 +15,17 @@ from emulab.workload.replay import steps_of, why_not_replayable
 
 def inspect_file(path: Path) -> dict[str, Any]:
     raw = read_input(path)
+    if chakra.is_named_as_trace(path):
+        return chakra.trace_facts(*chakra.read_job(path))
     if raw.startswith(capture.MAGIC_NUMBERS):
         kinds, marked = capture.count_packets(raw, str(path))
         return {"format": "pcap", "packets": dict(kinds), "ecn_marked": marked, "notes": []}
     if raw[:4096].lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n").startswith(b"{"):
         return _trace_facts(parse_trace(raw, str(path)))
+    if nccl_tests.looks_like_log(raw):
+        return nccl_tests.log_facts(nccl_tests.parse_logs(raw, str(path)))
+    if aicb.looks_like_workload(raw):
+        return aicb.parse_workload(raw, str(path)).facts()
     if looks_like_topology(raw):
         return parse_topology(raw, str(path)).facts()
     if hpcc_flows.looks_like_flows(raw):
@@ -27,8 +33,8 @@ def inspect_file(path: Path) -> dict[str, Any]:
     if hpcc_flows.looks_like_sizes(raw):
         return hpcc_flows.parse_sizes(raw, str(path)).facts()
     raise BadInput(
-        f"{path} is neither a PyTorch profiler trace, a packet capture, nor a topology, flow or "
-        "size file of HPCC or SimAI"
+        f"{path} is neither a PyTorch profiler or Chakra trace, an AICB workload, a log of "
+        "nccl-tests, a packet capture, nor a topology, flow or size file of HPCC or SimAI"
     )
 
 

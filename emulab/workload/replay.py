@@ -6,9 +6,12 @@ from pathlib import Path
 
 from emulab.errors import BadInput
 from emulab.readers.files import read_input
-from emulab.workload.collectives import SUPPORTED, Connect, add_collective
+from emulab.workload.collectives import Connect, Group, add_collective
 from emulab.workload.graph import Graph
 from emulab.workload.kineto import Trace, TracedCollective, parse_trace
+
+# A trace does not say how an AllToAll splits its bytes, or whom a send is for.
+REPLAYED = ("allreduce", "allgather", "reducescatter", "broadcast")
 
 
 @functools.lru_cache(maxsize=4)
@@ -32,8 +35,8 @@ def why_not_replayable(trace: Trace) -> str | None:
             "its NCCL kernels carry no sizes; record it with a newer PyTorch, and with both CPU "
             "and CUDA activities"
         )
-    if unknown := sorted({c.op for c in trace.collectives} - set(SUPPORTED)):
-        return f"it holds {', '.join(unknown)}; replay takes {', '.join(SUPPORTED)}"
+    if unknown := sorted({c.op for c in trace.collectives} - set(REPLAYED)):
+        return f"it holds {', '.join(unknown)}; replay takes {', '.join(REPLAYED)}"
     if len(sizes := {c.group_size for c in trace.collectives} | {trace.ranks}) > 1 + (
         None in sizes
     ):
@@ -54,7 +57,7 @@ def steps_of(trace: Trace) -> list[tuple[float, float, list[TracedCollective]]]:
     return list(zip(edges, edges[1:], groups, strict=False))
 
 
-def replay_graphs(trace: Trace, connect: Connect, ranks: int) -> tuple[Graph, ...]:
+def replay_graphs(trace: Trace, connect: Connect, group: Group) -> tuple[Graph, ...]:
     """The GPU keeps the trace's pace, but waits for a collective that it waited for there."""
     graphs = []
     for start_us, end_us, collectives in steps_of(trace):
@@ -64,7 +67,7 @@ def replay_graphs(trace: Trace, connect: Connect, ranks: int) -> tuple[Graph, ..
         for traced in collectives:
             gpu = graph.compute(max(traced.start_us - cursor_us, 0) / 1e6, [gpu])
             size = traced.buffer_bytes or 0
-            network = add_collective(graph, traced.op, connect, ranks, size, [gpu, network])
+            network = add_collective(graph, traced.op, connect, group, size, [gpu, network])
             if not traced.overlapped:
                 gpu = network
             cursor_us = max(cursor_us, traced.start_us if traced.overlapped else traced.end_us)

@@ -1,0 +1,98 @@
+"""The workload files of SimAI and AICB."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from emulab import units
+from emulab.errors import BadInput
+from emulab.readers.files import lines_of
+
+PHASES = ("forward", "input_gradient", "weight_gradient")
+_OP = re.compile(r"(ALLREDUCE|ALLGATHER|REDUCESCATTER|ALLTOALL)(_EP|_DP_EP)?")
+_SETTINGS = {
+    "model_parallel_NPU_group": "tensor_parallel",
+    "ep": "expert_parallel",
+    "pp": "pipeline_parallel",
+    "vpp": "virtual_stages",
+    "ga": "accumulation_steps",
+    "all_gpus": "ranks",
+    "pp_comm": "pipeline_bytes",
+}
+
+
+class Phase(NamedTuple):
+    compute_ns: int
+    word: str
+    size: int
+
+    @property
+    def op(self) -> str | None:
+        """SimAI sends nothing for a word that it does not know."""
+        return self.word.lower() if _OP.fullmatch(self.word) else None
+
+
+@dataclass(frozen=True)
+class Workload:
+    policy: str
+    settings: dict[str, int]
+    declared_rows: int
+    rows: list[tuple[Phase, ...]]
+
+    def facts(self) -> dict[str, Any]:
+        phases = {name: [row[n] for row in self.rows] for n, name in enumerate(PHASES)}
+        every = [phase for row in self.rows for phase in row]
+        notes = []
+        if len(self.rows) < self.declared_rows:
+            notes.append(f"it declares {self.declared_rows} rows, but holds {len(self.rows)}")
+        if unknown := sorted({each.word for each in every if not each.op} - {"NONE"}):
+            notes.append(f"SimAI sends nothing for {', '.join(unknown)}, so they are not counted")
+        if "ranks" not in self.settings:
+            notes.append("its header gives no count of GPUs")
+        return {
+            "format": "aicb",
+            "policy": self.policy,
+            "ranks": None,
+            **self.settings,
+            "rows": len(self.rows),
+            "declared_rows": self.declared_rows,
+            "compute_us": sum(each.compute_ns for each in every) / 1e3,
+            "collectives": _totals(every),
+            "phases": {name: _totals(own) for name, own in phases.items()},
+            "notes": notes,
+        }
+
+
+def _totals(phases: list[Phase]) -> dict[str, dict[str, int]]:
+    totals: dict[str, dict[str, int]] = {}
+    for phase in phases:
+        if phase.op:
+            own = totals.setdefault(phase.op, {"count": 0, "bytes": 0})
+            own["count"] += 1
+            own["bytes"] += phase.size
+    return totals
+
+
+def looks_like_workload(raw: bytes) -> bool:
+    first, second = [*(words for _, words in lines_of(raw[:4096])), [""], []][:2]
+    return bool(re.fullmatch(r"[A-Z_]+", first[0])) and len(second) == 1 and second[0].isdecimal()
+
+
+def parse_workload(raw: bytes, source: str) -> Workload:
+    (number, header), (_, (declared,)), *lines = lines_of(raw)
+    rows = []
+    try:
+        pairs = re.findall(r"(\w+):? ?(?<=[: ])([-\d]\S*)", " ".join(header[1:]))
+        settings = {
+            _SETTINGS[key]: units.parse_count(value) for key, value in pairs if key in _SETTINGS
+        }
+        for number, words in lines[: int(declared)]:  # noqa: B007  # for the message
+            if len(words) != 12:
+                raise ValueError(f"a row has 12 fields, not {len(words)}")
+            triples = (words[first : first + 3] for first in (2, 5, 8))
+            rows.append(
+                tuple(Phase(units.parse_count(t), op, units.parse_count(s)) for t, op, s in triples)
+            )
+    except ValueError as error:
+        raise BadInput(f"{source}:{number}: {error}") from None
+    return Workload(header[0], settings, int(declared), rows)

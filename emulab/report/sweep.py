@@ -1,0 +1,37 @@
+"""The bus bandwidth of collectives over their sizes."""
+
+from collections.abc import Iterator, Sequence
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from emulab.report.figures import rendered
+from emulab.report.summary import by_variant
+from emulab.results.format import Run
+from emulab.units import write_size
+
+
+def _curves(runs: Sequence[Run]) -> Iterator[tuple[str, list[int], list[float]]]:
+    for variant, (run, *_) in by_variant(runs).items():
+        for name, job in run.jobs.items():
+            if job.sweep:
+                yield (
+                    f"{variant}: {name}",
+                    [p.bytes for p in job.sweep],
+                    [p.busbw_GBps for p in job.sweep],
+                )
+
+
+def _draw(runs: Sequence[Run]) -> Figure:
+    figure = Figure(figsize=(12, 3.6), layout="constrained")
+    panel, curves = figure.subplots(), list(_curves(runs))
+    lines = [panel.plot(sizes, rates, "o-", ms=4)[0] for _, sizes, rates in curves]
+    panel.set_xscale("log", base=2)
+    panel.xaxis.set_major_formatter(FuncFormatter(lambda size, _: write_size(round(size))))
+    panel.set(xlabel="size", ylabel="bus bandwidth (GB/s)", ylim=(0, None))
+    panel.legend(lines, [label for label, _, _ in curves], frameon=False)
+    return figure
+
+
+def sweep_curves(runs: Sequence[Run], file_format: str) -> bytes | None:
+    return rendered(lambda: _draw(runs), file_format) if any(_curves(runs)) else None
