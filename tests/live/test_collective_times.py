@@ -28,6 +28,7 @@ def test_each_collective_is_within_a_tenth_of_its_formula(run_lab):
         topology={"leaves": 1, "spines": 0, "hosts_per_leaf": RANKS},
         classes={"rdma": {"ecn": False}},
         clock={"train": "16KiB"},
+        jobs={"sync": job},
         variants={name: {"jobs.sync": job | keys} for name, (keys, _) in expected.items()},
     )
     measured = {name: run["jobs"]["sync"]["time_us"][0] for name, run in runs.items()}
