@@ -1,7 +1,7 @@
 """Measures speed and scale: sudo .venv/bin/python benchmarks/speed.py
 
 The lab, stock Mininet, the kernel's own limit and, if given, a simulator take turns, so that a
-noisy machine treats them alike. Only valid runs count. It takes about seven minutes.
+noisy machine treats them alike. Only valid runs count. It takes about eight minutes.
 """
 
 import argparse
