@@ -4,6 +4,10 @@ import sys
 from pathlib import Path
 
 from emulab.plan.plan import make_plans
+from emulab.results.summarise import summarise
+from emulab.runner.executor import Executor
+from emulab.runner.observation import Observation
+from emulab.runner.timeline import Timeline
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 EMULAB = [sys.executable, "-B", "-m", "emulab"]
@@ -48,7 +52,27 @@ def step(number, start, duration):
     return {"ph": "X", "cat": "user_annotation", "name": name, "ts": start, "dur": duration}
 
 
-def write_trace(path, *events):
-    info = {"rank": 0, "world_size": 2}
+def write_trace(path, *events, ranks=2):
+    info = {"rank": 0, "world_size": ranks}
     path.write_text(json.dumps({"distributedInfo": info, "traceEvents": events}))
     return path
+
+
+def play(path, *settings, byte_seconds=1e-9):
+    """Run the jobs on a network in which each send takes a nanosecond for each byte."""
+    plan, timeline = plan_of(path, *settings), Timeline()
+
+    def send(op, now, delivered):
+        timeline.at(now + op.size * byte_seconds, delivered)
+
+    executor = Executor(plan.jobs, timeline, send, lambda *_: None)
+    for job in plan.jobs:
+        if not job.trigger:
+            executor.start(job)
+    while not executor.finished:
+        timeline.fire()
+    return summarise(plan, Observation("complete", 1, jobs=executor.records))
+
+
+def hosts(count, first=0):
+    return [f"h{n}" for n in range(first, first + count)]

@@ -102,7 +102,7 @@ variants:
         ("jobs.save.every=2", "either at_step or every"),
         ("jobs.save.targets=[h4]", "h4 is a rank of train"),
         ("jobs.save.of=save", "name a training, replay or collective job"),
-        ("jobs.save.mode=staged", "staged is not supported"),
+        ("jobs.save.mode=later", "later is not supported"),
         ("jobs={}", "needs at least one job"),
         ("topology.spines=0", "need at least one spine"),
         ("topology=nowhere", "no file or shipped topology nowhere"),

@@ -1,13 +1,9 @@
-"""The jobs' graphs, played on a network in which a byte takes a nanosecond."""
+"""The jobs' graphs, played without a lab."""
 
 import pytest
-from helpers import kernel, nccl, plan_of, step, write_trace
+from helpers import kernel, nccl, play, step, write_trace
 
 from emulab.errors import BadInput
-from emulab.results.summarise import summarise
-from emulab.runner.executor import Executor
-from emulab.runner.observation import Observation
-from emulab.runner.timeline import Timeline
 
 TRAIN = {
     "kind": "training",
@@ -17,19 +13,6 @@ TRAIN = {
     "gradients": "1MB",
 }
 SAVE = {"kind": "checkpoint", "of": "train", "targets": ["h1"], "size_per_rank": "2MB"}
-
-
-def play(path):
-    plan, timeline = plan_of(path), Timeline()
-
-    def send(op, now, delivered):
-        timeline.at(now + op.size * 1e-9, delivered)
-
-    executor = Executor(plan.jobs, timeline, send, lambda *_: None)
-    executor.start(plan.jobs[0])
-    while not executor.finished:
-        timeline.fire()
-    return summarise(plan, Observation("complete", 1, jobs=executor.records))
 
 
 def test_a_collective_reports_each_repeat_and_the_bus_bandwidth(scenario_file):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from emulab import __version__
-from emulab.cli import doctor, inspect, list_shipped, plan, report, run, shell, validate
+from emulab.cli import compare, doctor, inspect, list_shipped, plan, report, run, shell, validate
 from emulab.cli.common import Exit, say
 from emulab.errors import BadInput
 
@@ -24,6 +24,7 @@ app.command("doctor")(doctor.doctor)
 app.command("shell")(shell.shell)
 app.command("validate")(validate.validate)
 app.command("report")(report.report)
+app.command("compare")(compare.compare)
 app.command("inspect")(inspect.inspect)
 
 

@@ -1,5 +1,6 @@
 """emulab plan"""
 
+import functools
 import itertools
 import json
 from collections.abc import Iterator
@@ -17,12 +18,16 @@ from emulab.cli.common import (
     save,
     say,
 )
-from emulab.units import show_size, show_time
+from emulab.errors import BadInput
+from emulab.units import parse_time, show_size, show_time
 
 _MOST_EVENTS = 8
+_USUAL_BUDGET = 300.0  # wall seconds
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
+    from emulab.scenario.training_jobs import show_scale
+
     yield f"  hosts {facts['hosts']}, switches {facts['switches']}, links {facts['links']}"
     for name, network in facts["networks"].items():
         parts = [
@@ -53,9 +58,11 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
             continue
         least = show_time(job["least_round_us"] / 1e6)
         rounds = "" if job["rounds"] == 1 else f"{job['rounds']:,} x "
+        scaled = f", scaled to {show_scale(job['scale'])}" * (job["scale"] < 1)
+        memory = job["memory_bytes"] and f"; a GPU holds {show_size(job['memory_bytes'])}"
         yield (
-            f"  job {name} ({job['kind']}): {show_size(job['bytes'])} in "
-            f"{job['packets']:,} packets, at least {rounds}{least}"
+            f"  job {name} ({job['kind']}{scaled}): {show_size(job['bytes'])} in "
+            f"{job['packets']:,} packets, at least {rounds}{least}{memory or ''}"
         )
     clock = ["elastic clock"] * (facts["clock"] == "elastic")
     if facts["dilation"]:
@@ -73,13 +80,32 @@ def plan(
     figure: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also draw the fabric: png, svg or pdf.")
     ] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Propose a scale for this wall time.")
+    ] = None,
 ) -> None:
     """Check a scenario, and print its fabric, traffic, lower bounds and expected wall time."""
+    from emulab.plan.budget import proposal
     from emulab.plan.describe import facts
-    from emulab.plan.plan import make_plans
+    from emulab.plan.plan import SHRINK, make_plans
 
     file_format = figure_format(figure) if figure else ""
-    planned = make_plans(scenario, settings or (), variants or ())
+    try:
+        seconds = parse_time(budget) if budget else _USUAL_BUDGET
+    except ValueError as error:
+        raise BadInput(f"--budget: {error}") from None
+    plan_at = functools.partial(make_plans, scenario, settings or (), variants or (), "plan")
+    try:
+        planned = plan_at()
+    except BadInput as error:
+        if not all(SHRINK in problem for problem in error.problems):
+            raise
+        raise BadInput(*error.problems, *proposal(plan_at, seconds)["lines"]) from None
+    can_shrink = any(job.kind in ("training", "replay") for each in planned for job in each.jobs)
+    if budget and not can_shrink:
+        raise BadInput("--budget: only training and replay jobs have a scale, and there is none")
+    is_over = sum(each.wall_seconds for each in planned) > seconds
+    proposed = proposal(plan_at, seconds) if can_shrink and (budget or is_over) else None
     if figure:
         from emulab.report.drawing import fabric_drawing
         from emulab.results.fabric import planned_links
@@ -94,7 +120,11 @@ def plan(
     plans = list(map(facts, planned))
     total = round(sum(each["expected_wall_seconds"] for each in plans), 2)
     if as_json:
-        print(json.dumps({"variants": plans, "expected_wall_seconds": total}, indent=1))
+        print(
+            json.dumps(
+                {"variants": plans, "expected_wall_seconds": total, "proposal": proposed}, indent=1
+            )
+        )
         return
     for name, seeds in itertools.groupby(plans, lambda each: each["variant"]):
         first, *others = seeds
@@ -104,3 +134,4 @@ def plan(
         f"Expect {total:,.0f} s of traffic in all, and up to {setup:,.0f} s to bring each lab up. "
         "Packets that are sent again add to it."
     )
+    say(*(proposed["lines"] if proposed else ()))

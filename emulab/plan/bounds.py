@@ -2,16 +2,18 @@
 
 import functools
 import math
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from emulab import wire
 from emulab.scenario.controller import SPREADING
 from emulab.scenario.schema import Scenario
 from emulab.topology.fabric import Fabric, Port
 from emulab.topology.paths import Path, Paths
-from emulab.workload.graph import Connection, Graph, Job
+from emulab.workload.graph import Checkpointing, Connection, Failing, Graph, Job, Loading, Resource
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Bound:
     seconds: float  # the least for all rounds
     busy_seconds: float  # the part of that in which packets move, which alone costs wall time
     sent: dict[int, Sent]  # by connection; for an endless job, while the others run
+    delay_seconds: float = 0.0  # in a scaled job, what the links' delays add to the mean round
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,14 @@ class _Traffic:
         own = self.connections[connection]
         return wire.wire_bytes(size, own.payload, own.transport)
 
-    def send_seconds(self, connection: int, size: int) -> float:
+    def send_seconds(self, connection: int, size: int, delays: bool) -> float:
         own, path = self.connections[connection], self.paths[connection]
         rate = min(port.rate for port in path)
         if own.stripes > 1 or self.scenario.load_balancing(own.network) in SPREADING:
             ways = self.paths[connection : connection + own.stripes]
             rate = min(sum(port.rate for port in {way[end] for way in ways}) for end in (0, -1))
         seconds = max(self.wire_bytes(connection, size) / rate, size / (own.most_rate or math.inf))
-        return seconds * 8 + sum(port.latency for port in path)
+        return seconds * 8 + delays * sum(port.latency for port in path)
 
     def cuts(self, connection: int) -> Iterator[tuple[Port, ...]]:
         """Yield sets of ports through each of which all of a connection's data must pass."""
@@ -69,15 +72,23 @@ class _Traffic:
             yield tuple(map(self.fabric.peer, self.routes.next_hops(last.node, first)))
 
 
-def _critical_path(graph: Graph, traffic: _Traffic, waits: bool) -> float:
+def _critical_path(graph: Graph, traffic: _Traffic, waits: bool, delays: bool = True) -> float:
     ends: list[float] = []
-    send_seconds = functools.cache(traffic.send_seconds)
+    send_seconds = functools.cache(functools.partial(traffic.send_seconds, delays=delays))
     for op in graph.ops:
         seconds = (
             op.seconds * waits if op.connection is None else send_seconds(op.connection, op.size)
         )
         ends.append(max((ends[before] for before in op.after), default=0.0) + seconds)
     return max(ends)
+
+
+def _busiest_resource(graph: Graph) -> float:
+    served: dict[Resource, float] = defaultdict(float)
+    for op in graph.ops:
+        if op.resource:
+            served[op.resource] += op.seconds
+    return max(served.values(), default=0.0)
 
 
 def _sent(graph: Graph, traffic: _Traffic) -> dict[int, Sent]:
@@ -101,12 +112,53 @@ def _busiest_links(sent: dict[int, Sent], traffic: _Traffic) -> float:
     return max((size * 8 / sum(p.rate for p in cut) for cut, size in sizes.items()), default=0.0)
 
 
-def _triggered_rounds(job: Job, parent: Bound) -> int:
-    assert job.trigger
-    every = job.trigger.every
-    if every is None:
-        return 1
-    return parent.rounds // (every.steps or math.ceil(every.seconds / parent.round_seconds))
+class _Round(NamedTuple):
+    sent: dict[int, Sent]
+    seconds: float
+    busy_seconds: float
+    delay_seconds: float
+
+
+def _round(graph: Graph, traffic: _Traffic, is_scaled: bool) -> _Round:
+    sent = _sent(graph, traffic)
+    links = _busiest_links(sent, traffic)
+    floor = max(links, _busiest_resource(graph))
+    seconds = max(floor, _critical_path(graph, traffic, waits=True))
+    undelayed = max(floor, _critical_path(graph, traffic, True, False)) if is_scaled else seconds
+    busy = max(links, _critical_path(graph, traffic, waits=False))
+    return _Round(sent, seconds, busy, seconds - undelayed)
+
+
+def _steps(job: Job, jobs: Sequence[Job], rounds: dict[str, list[_Round]]) -> tuple[int, float]:
+    """Return the steps that a job will take at least, and the least time of one."""
+    step = statistics.fmean(each.seconds for each in rounds[job.name]) or math.inf
+    for other in jobs:
+        trigger = other.trigger
+        if isinstance(trigger, Checkpointing) and trigger.of == job.name and trigger.horizon:
+            is_blocking = trigger.blocking and other.graphs[0].release is None
+            beside = 0 if is_blocking else int(rounds[other.name][0].seconds / step)
+            between = trigger.steps_between(step)
+            return job.rounds + min(beside + 2, between), step
+    return job.rounds, step
+
+
+def _times(job: Job, jobs: Sequence[Job], rounds: dict[str, list[_Round]]) -> list[int]:
+    """Return how often each of a job's graphs runs. Steps that a failure undoes count once."""
+    trigger, count = job.trigger, len(job.graphs)
+    parent = next((each for each in jobs if trigger and each.name == trigger.of), job)
+    steps, step_seconds = _steps(parent, jobs, rounds)
+    if isinstance(trigger, Failing):
+        return [*[0] * (count - 1), 1]
+    if isinstance(trigger, Loading):
+        remote = min(trigger.stage_after or steps, steps)
+        return [remote, steps - remote][:count]
+    if trigger:
+        return [
+            steps // trigger.steps_between(step_seconds)
+            if trigger.every and not trigger.horizon
+            else 1
+        ]
+    return [len(range(index, steps * (not job.endless), count)) for index in range(count)]
 
 
 def bounds(
@@ -118,27 +170,26 @@ def bounds(
 ) -> dict[str, Bound]:
     """`paths` holds one shortest path for each connection."""
     traffic = _Traffic(scenario, fabric, Paths(fabric), connections, paths)
+    rounds = {job.name: [_round(g, traffic, job.scale < 1) for g in job.graphs] for job in jobs}
     found: dict[str, Bound] = {}
     least_seconds = 0.0
-    for job in sorted(jobs, key=lambda job: (job.endless, job.trigger is not None)):
-        rounds = _triggered_rounds(job, found[job.trigger.of]) if job.trigger else job.rounds
-        rounds *= not job.endless
+    for job in sorted(jobs, key=lambda job: job.endless):
+        counts = _times(job, jobs, rounds)
         size = packets = 0
-        seconds = busy = 0.0
+        seconds = busy = delays = 0.0
         in_all: dict[int, Sent] = defaultdict(Sent)
-        for index, graph in enumerate(job.graphs):
-            times = len(range(index, rounds, len(job.graphs)))
-            sent = _sent(graph, traffic)
-            links = _busiest_links(sent, traffic)
-            once = max(links, _critical_path(graph, traffic, waits=True))
+        for graph, once, times in zip(job.graphs, rounds[job.name], counts, strict=True):
             size += times * graph.bytes
-            packets += times * round(sum(each.packets for each in sent.values()))
-            seconds += times * once
-            busy += times * max(links, _critical_path(graph, traffic, waits=False))
-            for connection, each in sent.items():
-                expected = least_seconds / once if job.endless else times
+            packets += times * round(sum(each.packets for each in once.sent.values()))
+            seconds += times * once.seconds
+            busy += times * once.busy_seconds
+            delays += times * once.delay_seconds
+            for connection, each in once.sent.items():
+                expected = least_seconds / once.seconds if job.endless else times
                 in_all[connection].add(expected, each.messages, each.packets, each.wire_bytes)
-        mean = seconds / max(rounds, 1)
-        found[job.name] = Bound(rounds, size, packets, mean, seconds, busy, dict(in_all))
+        mean, delays = (each / max(sum(counts), 1) for each in (seconds, delays))
+        found[job.name] = Bound(
+            sum(counts), size, packets, mean, seconds, busy, dict(in_all), delays
+        )
         least_seconds = max(least_seconds, (job.start + seconds) * (not job.endless))
     return {job.name: found[job.name] for job in jobs}

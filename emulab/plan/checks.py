@@ -15,7 +15,7 @@ from emulab.topology.buffers import ecn_thresholds, lane_buffer, shared_pool
 from emulab.topology.fabric import Fabric
 from emulab.topology.paths import Paths
 from emulab.units import show_rate, show_size, show_time
-from emulab.workload.graph import Connection, Job
+from emulab.workload.graph import Checkpointing, Connection, Job
 
 
 def check_fabric(scenario: Scenario, fabric: Fabric) -> Iterator[Problem]:
@@ -122,7 +122,8 @@ def check_connections(
 def check_triggers(jobs: Sequence[Job]) -> Iterator[Problem]:
     steps = {job.name: job.rounds for job in jobs}
     for job in jobs:
-        if not (trigger := job.trigger) or trigger.of not in steps:
+        trigger = job.trigger
+        if not isinstance(trigger, Checkpointing) or trigger.horizon or trigger.of not in steps:
             continue
         key, first = (
             ("every", trigger.every.steps) if trigger.every else ("at_step", trigger.at_step)

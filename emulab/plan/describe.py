@@ -62,6 +62,8 @@ def facts(plan: Plan) -> dict[str, Any]:
                 "bytes": bound.bytes,
                 "packets": bound.packets,
                 "least_round_us": round(bound.round_seconds * 1e6, 3),
+                "scale": job.scale,
+                "memory_bytes": job.memory,
                 "least_duration_us": round(bound.seconds * 1e6, 3),
             }
             for job in plan.jobs

@@ -8,20 +8,24 @@ from emulab.errors import BadInput
 from emulab.plan import checks, clock, cost
 from emulab.plan.bounds import Bound, bounds
 from emulab.plan.changes import Change, changes
+from emulab.plan.distortions import distortions
 from emulab.scenario.checks import check_plug_ins
-from emulab.scenario.jobs import CheckpointJob, ReplayJob, SteppedJob
+from emulab.scenario.job_checks import check_job
 from emulab.scenario.load import Variant, load
 from emulab.scenario.messages import Problem
 from emulab.scenario.schema import Scenario
+from emulab.scenario.training_jobs import Computing, ReplayJob
 from emulab.topology.build import build_fabric
 from emulab.topology.fabric import Fabric
 from emulab.topology.paths import Path, Paths
 from emulab.units import show_time
 from emulab.workload.build import JobBuilder
-from emulab.workload.graph import Connection, Job
+from emulab.workload.graph import Connection, Job, TooLarge
 
 Purpose = Literal["plan", "run", "shell"]
 SMALL_MESSAGE = 10**6  # bytes; clumps of frames would show in its time
+SHRINK = "set a smaller scale"
+_SIMPLIFY = "use a larger bucket, chunk or block, or fewer hosts"
 LONGEST_RUN = 1e6  # emulated seconds; the data path counts picoseconds in 63 bits
 
 
@@ -55,7 +59,9 @@ class Plan:
 
     @property
     def times_small_messages(self) -> bool:
-        measures = (each for job in self.jobs for graph in job.graphs for each in graph.measures)
+        measures = (
+            each for job in self.jobs for graph in job.all_graphs for each in graph.measures
+        )
         return any(each.size < SMALL_MESSAGE for each in measures)
 
     @property
@@ -78,13 +84,25 @@ class Plan:
 
 
 def make_plans(
-    source: str, settings: Sequence[str] = (), chosen: Sequence[str] = (), purpose: Purpose = "plan"
+    source: str,
+    settings: Sequence[str] = (),
+    chosen: Sequence[str] = (),
+    purpose: Purpose = "plan",
+    scale: float | None = None,
 ) -> list[Plan]:
     """Plan the chosen variants, or all. Raises BadInput with every fault of every variant.
 
-    The user's plug-ins are run only if the purpose is to start a lab.
+    The user's plug-ins are run only if the purpose is to start a lab. A `scale` replaces that of
+    every job that has one.
     """
     variants, faults = load(source, settings, chosen)
+    for variant in variants:
+        if scale and (scenario := variant.scenario):
+            jobs = {
+                name: job.model_copy(update={"scale": scale}) if isinstance(job, Computing) else job
+                for name, job in scenario.jobs.items()
+            }
+            variant.scenario = scenario.model_copy(update={"jobs": jobs})
     plans = [plan for variant in variants for plan in _plans(variant, purpose)]
     where: dict[str, list[str]] = {}
     for variant in variants:
@@ -121,16 +139,24 @@ def _build_jobs(
 ) -> tuple[list[Job], list[Connection]]:
     builder = JobBuilder(scenario, fabric)
     jobs = []
-    for name, job in scenario.jobs.items():
-        if isinstance(job, CheckpointJob):
-            parent = scenario.jobs.get(job.of)
-            if not isinstance(parent, SteppedJob) or set(job.targets) & set(parent.hosts):
-                continue  # the loader has said why
+    faulty = {name for name in scenario.jobs if any(check_job(scenario, name))}
+    # The loader has said why. A job is built together with those that belong to it.
+    faulty |= {getattr(scenario.jobs[name], "of", name) for name in faulty}
+    for name, job in sorted(scenario.jobs.items(), key=lambda each: hasattr(each[1], "of")):
+        owner = getattr(job, "of", name)
+        if {name, owner} & faulty or owner not in scenario.jobs:
+            continue
         try:
             jobs.append(builder.build(name))
         except BadInput as error:
-            key = ("jobs", name, "trace") if isinstance(job, ReplayJob) else ("jobs", name)
-            variant.complain(Problem(key, str(error)))
+            faulty.add(name)
+            is_large = isinstance(error, TooLarge)
+            remedy = f"{SHRINK}, or " * isinstance(scenario.jobs[owner], Computing) + _SIMPLIFY
+            is_trace = isinstance(job, ReplayJob) and not is_large
+            key = ("jobs", name, "trace") if is_trace else ("jobs", name)
+            variant.complain(Problem(key, str(error) + f"; {remedy}" * is_large))
+    order = {name: place for place, name in enumerate(scenario.jobs)}
+    jobs.sort(key=lambda job: order[job.name])
     return jobs, builder.connections
 
 
@@ -162,6 +188,9 @@ def _plan(variant: Variant, scenario: Scenario, purpose: Purpose) -> Plan | None
     dilation = scenario.clock.dilation or clock.automatic_dilation(load)
     for problem in (*checks.check_clock(load, dilation), *checks.check_train(load)):
         variant.complain(problem)
+    found = bounds(jobs, connections, paths, scenario, fabric)
+    notes += [f"{job.name} {note}" for job in jobs for note in job.notes]
+    notes += distortions(load, jobs, found)
     plan = Plan(
         variant=variant.name,
         scenario=scenario,
@@ -169,7 +198,7 @@ def _plan(variant: Variant, scenario: Scenario, purpose: Purpose) -> Plan | None
         jobs=tuple(jobs),
         connections=tuple(connections),
         paths=paths,
-        bounds=bounds(jobs, connections, paths, scenario, fabric),
+        bounds=found,
         changes=tuple(events),
         notes=tuple(notes),
         is_elastic=load.is_elastic,

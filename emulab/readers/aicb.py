@@ -18,6 +18,7 @@ _SETTINGS = {
     "ga": "accumulation_steps",
     "all_gpus": "ranks",
     "pp_comm": "pipeline_bytes",
+    "checkpoints": "recomputed_layers",
 }
 
 
@@ -38,6 +39,10 @@ class Workload:
     settings: dict[str, int]
     declared_rows: int
     rows: list[tuple[Phase, ...]]
+
+    @property
+    def recomputes(self) -> bool:
+        return bool(self.settings.get("recomputed_layers"))
 
     def facts(self) -> dict[str, Any]:
         phases = {name: [row[n] for row in self.rows] for n, name in enumerate(PHASES)}

@@ -97,6 +97,9 @@ class Node(NamedTuple):
     size: int
     op: str | None
     peer: int | None
+    tag: int = 0
+    group: str = ""
+    on_cpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,10 +109,11 @@ class Rank:
 
 
 def _node(message: _Message) -> Node:
+    attributes = message.attributes(10)
     values = {
         name: each.integer()
-        for name, each in message.attributes(10).items()
-        if name.startswith("comm_")
+        for name, each in attributes.items()
+        if name.startswith("comm_") or name == "is_cpu_op"
     }
     kind, code = message.number(3), values.get("comm_type", 0)
     return Node(
@@ -120,6 +124,9 @@ def _node(message: _Message) -> Node:
         values.get("comm_size", 0),
         None if kind != COLLECTIVE else OPS[code] if 0 <= code < len(OPS) else f"type {code}",
         values.get({SEND: "comm_dst", RECEIVE: "comm_src"}.get(kind, "")),
+        values.get("comm_tag", 0),
+        attributes["pg_name"].text(29) if "pg_name" in attributes else "",
+        bool(values.get("is_cpu_op")),
     )
 
 

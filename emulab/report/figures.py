@@ -70,7 +70,8 @@ def _draw_variant(seeds: list[Run], rows: list[Row], stack: list[Axes]) -> None:
     flaws = [r.status if r.status != "complete" else "invalid" for r in seeds if not is_sound(r)]
     title = f"{run.variant} ({flaws[0]})" if flaws else run.variant
     stack[0].set_title(title, fontweight="bold", color=ALARM if flaws else "black")
-    stack[-1].set_xlabel("emulated time (ms)")
+    is_scaled = any(job.scale < 1 for job in run.jobs.values())
+    stack[-1].set_xlabel("emulated time (ms" + ", scaled" * is_scaled + ")")
     stack[-1].tick_params(labelbottom=True)
     for job in (job for job in run.jobs.values() if job.kind == "checkpoint"):
         for index, start in enumerate(job.start_us):
@@ -78,7 +79,8 @@ def _draw_variant(seeds: list[Run], rows: list[Row], stack: list[Axes]) -> None:
             end = start + job.rounds_us[index] if done else max(start, run.emulated_us)
             for panel in stack:
                 panel.axvspan(start / 1e3, end / 1e3, color=_SHADE, linewidth=0, zorder=0)
-    for at_us in {event.at_us for event in run.events}:
+    failures = [job.recovery.at_us for job in run.jobs.values() if job.recovery]
+    for at_us in {*failures, *(event.at_us for event in run.events)}:
         for panel in stack:
             panel.axvline(at_us / 1e3, color="#555555", linestyle=":", linewidth=1)
     for row, panel in zip(rows, stack, strict=True):

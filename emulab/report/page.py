@@ -1,11 +1,14 @@
 """`report.html`: one file that needs nothing else."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
 import yaml
 
-from emulab.report import drawing, figures, summary, sweep
+from emulab.report import breakdown, causes, drawing, figures, summary, sweep
+from emulab.report.comparison import Pairing
+from emulab.report.rows import show_us
 from emulab.results.format import Queue, Result, Run
 from emulab.units import show_size
 
@@ -23,7 +26,7 @@ def _inline(svg: bytes) -> str:
     return svg[svg.index(b"<svg") :].decode()
 
 
-def render_page(result: Result) -> bytes:
+def render_page(result: Result, real: Sequence[Pairing] = ()) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -32,7 +35,7 @@ def render_page(result: Result) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "us": summary.show_us,
+        "us": show_us,
         "size": show_size,
         "count": "{:,.0f}".format,
         "yaml": lambda value: yaml.safe_dump(
@@ -41,6 +44,7 @@ def render_page(result: Result) -> bytes:
         "name": summary.run_name,
         "remarks": summary.remarks,
         "sweep_lines": summary.sweep_lines,
+        "holdup": lambda holdup, name: causes.holdup_words(name, holdup),
         "hot_queues": _hot_queues,
     }
     environment.tests["sound"] = summary.is_sound
@@ -56,7 +60,12 @@ def render_page(result: Result) -> bytes:
         time_line=_inline(figures.time_line(result.runs, "svg")),
         fabric=fabrics
         and _inline(drawing.fabric_drawing(fabrics, "mean load over the run", "svg")),
-        curves=(curves := sweep.sweep_curves(result.runs, "svg")) and _inline(curves),
+        curves=(curves := sweep.sweep_curves(result.runs, "svg", real)) and _inline(curves),
+        real=real,
+        bars=(bars := breakdown.time_bars(result.runs, "svg")) and _inline(bars),
+        findings=[
+            (name, line) for name, (run, *_) in variants.items() for line in causes.findings(run)
+        ],
         most_panels=drawing.MOST_PANELS,
     )
     return page.encode()

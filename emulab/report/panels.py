@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from emulab.report.summary import ROUND_NAMES, job_kinds
+from emulab.report.rows import ROUND_NAMES
+from emulab.report.summary import job_kinds
 from emulab.results.format import JobResult, Run
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
@@ -57,7 +58,7 @@ class Panels:
 
     def rows(self) -> Iterator[Row]:
         for noun in dict.fromkeys(ROUND_NAMES.get(kind) for kind in self._kinds.values()):
-            if noun and noun != "checkpoint":
+            if noun and noun not in ("checkpoint", "batch", "read"):
                 yield Row(f"{noun} time\n(ms)", 1.4, functools.partial(self._times, noun))
         if "replay" in self._kinds.values():
             yield Row("each collective\n(ms)", 1.1, self._collectives)

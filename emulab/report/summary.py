@@ -5,26 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from emulab.report.rows import Figure, Show, job_figures, show_us
 from emulab.results.format import JobResult, Run
 from emulab.units import show_size
 
 ABSENT = "-"
-ROUND_NAMES = {
-    "training": "step",
-    "replay": "step",
-    "collective": "collective",
-    "checkpoint": "checkpoint",
-    "flows": "flow",
-    "incast": "repeat",
-    "probe": "round trip",
-}
-_OP_NAMES = {
-    name.lower(): name
-    for name in ("AllReduce", "AllGather", "ReduceScatter", "Broadcast", "AllToAll", "SendRecv")
-}
-
-Show = Callable[[float], str]
-Figure = tuple[str, float | None, Show]  # a label, a value if there is one, and its spelling
 
 
 @dataclass(frozen=True)
@@ -39,10 +24,6 @@ class Cell:
 class Section:
     title: str
     rows: list[tuple[str, list[Cell]]]  # a label, and a cell for each variant
-
-
-def show_us(microseconds: float) -> str:
-    return f"{microseconds:,.0f} us" if microseconds >= 100 else f"{microseconds:.1f} us"
 
 
 def by_variant(runs: Sequence[Run]) -> dict[str, list[Run]]:
@@ -60,42 +41,6 @@ def run_name(run: Run, runs: Sequence[Run]) -> str:
 
 def job_kinds(runs: Sequence[Run]) -> dict[str, str]:
     return {name: job.kind for run in runs for name, job in run.jobs.items()}
-
-
-def _job_figures(job: JobResult) -> Iterator[Figure]:
-    noun = ROUND_NAMES.get(job.kind, "round")
-    if job.kind == "collective":
-        noun = _OP_NAMES.get(job.op or "allreduce", noun)
-    if job.jitter and job.jitter.count == 1:
-        yield f"{noun} time", job.jitter.worst_us, show_us
-    elif job.jitter:
-        yield f"median {noun}", job.jitter.median_us, show_us
-        yield f"p99 {noun}", job.jitter.p99_us, show_us
-        yield f"worst {noun}", job.jitter.worst_us, show_us
-        yield "spread", job.jitter.spread_us, show_us
-    if job.kind == "replay" and job.collectives:
-        yield "worst collective", max(each.time_us for each in job.collectives), show_us
-        yield "all collectives", sum(each.time_us for each in job.collectives), show_us
-    for each in job.slowdown_by_size or ():
-        sizes = (
-            f"to {show_size(each.up_to_bytes)}"
-            if each.up_to_bytes
-            else f"above {show_size(each.above_bytes)}"
-        )
-        yield f"median slowdown, {sizes}", each.median, "{:.2f}".format
-        yield f"p99 slowdown, {sizes}", each.p99, "{:.2f}".format
-    yield "mean " * bool(job.sweep) + "bus bandwidth", job.busbw_GBps, "{:.4g} GB/s".format
-    if job.sweep:
-        yield "peak bus bandwidth", max(p.busbw_GBps for p in job.sweep), "{:.4g} GB/s".format
-        yield "least time", min(point.time_us for point in job.sweep), show_us
-    yield "goodput", job.goodput_Gbps, "{:.4g} Gb/s".format
-    yield "Jain's index", job.jain_index, "{:.3f}".format
-    yield "GPU busy", job.gpu_busy, "{:.1%}".format
-    yield "exit status", job.exit_status, "{:.0f}".format
-    if job.kind == "command":
-        yield "ran for", job.duration_us, show_us
-    if job.duration_us is None:
-        yield "unfinished", job.jitter.count if job.jitter else 0, "{:.0f} done".format
 
 
 def _fabric_figures(run: Run) -> Iterator[Figure]:
@@ -124,14 +69,21 @@ def _run_figures(run: Run) -> Iterator[Figure]:
 def _rows(
     variants: list[list[Run]], figures: Callable[[Run], Iterator[Figure]]
 ) -> list[tuple[str, list[Cell]]]:
+    """A row that only some variants have follows the one that it follows there."""
+    labels: list[str] = []
     values: dict[str, list[list[float]]] = {}
     shows: dict[str, Show] = {}
-    for column, seeds in enumerate(variants):
-        for label, value, show in (figure for run in seeds for figure in figures(run)):
-            if value is not None:
-                values.setdefault(label, [[] for _ in variants])[column].append(value)
-                shows[label] = show
-    return [(label, [_cell(each, shows[label]) for each in row]) for label, row in values.items()]
+    for column, run in ((column, run) for column, seeds in enumerate(variants) for run in seeds):
+        place = 0
+        for label, value, show in figures(run):
+            if value is None:
+                continue
+            if label not in values:
+                labels.insert(place, label)
+            place = labels.index(label) + 1
+            values.setdefault(label, [[] for _ in variants])[column].append(value)
+            shows[label] = show
+    return [(label, [_cell(each, shows[label]) for each in values[label]]) for label in labels]
 
 
 def _cell(values: list[float], show: Show) -> Cell:
@@ -154,7 +106,12 @@ def sections(runs: Sequence[Run]) -> list[Section]:
     variants = list(by_variant(runs).values())
 
     def of_job(name: str) -> Callable[[Run], Iterator[Figure]]:
-        return lambda run: _job_figures(run.jobs[name]) if name in run.jobs else iter(())
+        return lambda run: job_figures(run.jobs[name]) if name in run.jobs else iter(())
+
+    def title(name: str, kind: str) -> str:
+        is_scaled = any(run.jobs[name].scale < 1 for run in runs if name in run.jobs)
+        words = [kind] * (name != kind) + ["scaled"] * is_scaled
+        return f"{name} ({', '.join(words)})" if words else name
 
     standing = [
         ("status", [_words([run.status for run in seeds]) for seeds in variants]),
@@ -164,7 +121,7 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         standing.append(("median of", [Cell(f"{len(seeds)} seeds") for seeds in variants]))
     return [
         *(
-            Section(name if name == kind else f"{name} ({kind})", _rows(variants, of_job(name)))
+            Section(title(name, kind), _rows(variants, of_job(name)))
             for name, kind in job_kinds(runs).items()
         ),
         Section("fabric", _rows(variants, _fabric_figures)),

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from emulab.report.causes import findings
 from emulab.report.summary import by_variant, is_sound, remarks, run_name, sections, sweep_lines
 from emulab.results.format import Run
 
@@ -60,5 +61,7 @@ def print_runs(console: Console, runs: Sequence[Run]) -> None:
                 console.print(Text("\n  ".join([said, *lines])), soft_wrap=True)
         for capture in run.captures:
             console.print(Text(f"{name}: captured {capture.file}"), soft_wrap=True)
+        for line in findings(run) if run is by_variant(runs)[run.variant][0] else ():
+            console.print(Text(f"{name}: {line}"), soft_wrap=True)
         for remark in remarks(run):
             console.print(Text(f"{name}: {remark}", style=style), soft_wrap=True)

@@ -5,6 +5,16 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 FORMAT = 1
+PARTS = (
+    "compute",
+    "communication",
+    "bubble",
+    "stragglers",
+    "cpu",
+    "data",
+    "checkpoint",
+    "recovery",
+)
 _PAIR = Field(min_length=2, max_length=2)
 
 
@@ -112,6 +122,51 @@ class Connection(Part):
     cnps: int
 
 
+class Rival(Part):
+    job: str
+    traffic_class: str
+    share: float
+
+
+class Holdup(Part):
+    reason: str
+    node: str
+    toward: str
+    traffic_class: str
+    time_us: float
+    share: float
+    rivals: list[Rival]
+
+
+class Limit(Part):
+    what: str
+    host: str
+    busy: float
+    cores: float | None = None
+
+
+class Projection(Part):
+    horizon_us: float
+    quiet_step_us: float
+    disturbed_steps: int
+    lost_per_checkpoint_us: float
+    cycle_us: float
+    checkpoints: int
+    steps: int
+    gpu_busy: float | None
+    gpu_hours_lost_per_day: float
+    gpu_hours_error_per_day: float | None
+    idle_gpu_hours_per_day: float | None
+
+
+class Recovery(Part):
+    at_us: float
+    restart_us: float
+    lost_steps: int
+    lost_work_us: float
+    ranks_after: int
+
+
 class JobResult(Part):
     kind: str = ""
     duration_us: float | None = None  # None if it did not finish
@@ -125,7 +180,22 @@ class JobResult(Part):
     step_us: list[float] | None = None
     gpu_busy: float | None = None
     collectives: list[Collective] | None = None
+    mfu: float | None = None
+    memory_bytes: int | None = None
+    time_went_us: dict[str, float] = {}
+    step_parts_us: dict[str, list[float]] = {}
+    exposed_us: dict[str, float] = {}
+    undone_steps: list[int] = []
+    held_up_by: list[Holdup] = []
     checkpoint_us: list[float] | None = None
+    stall_us: list[float] | None = None
+    projection: Projection | None = None
+    recovery: Recovery | None = None
+    metadata_wait_us: float | None = None
+    requests: Jitter | None = None
+    iops: float | None = None
+    limits: list[Limit] = []
+    scale: Annotated[float, Field(gt=0)] = 1.0
     rtt_us: list[float] | None = None
     goodput_Gbps: float | None = None
     jain_index: float | None = None

@@ -1,31 +1,23 @@
 """Each kind of job's figures of merit."""
 
 import statistics
-from collections.abc import Sequence
 from typing import Any
 
 from emulab.plan.plan import Plan
 from emulab.results import format as fmt
-from emulab.results.figures import gbps, p99, us
+from emulab.results.figures import gbps, jitter, us
 from emulab.results.flows import flow_figures
+from emulab.results.limits import limits
+from emulab.results.steps import step_figures
+from emulab.results.storage import attached_figures, storage_figures
 from emulab.runner.observation import JobRecord, Observation, Span
 from emulab.workload.collectives import bus_factor
 from emulab.workload.graph import Job
+from emulab.workload.storage_jobs import STORAGE_KINDS
 
 
-def jitter(times_us: Sequence[float]) -> fmt.Jitter | None:
-    if not times_us:
-        return None
-    return fmt.Jitter(
-        count=len(times_us),
-        median_us=round(statistics.median(times_us), 3),
-        worst_us=max(times_us),
-        spread_us=round(max(times_us) - min(times_us), 3),
-        p99_us=p99(times_us),
-    )
-
-
-def job_result(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
+def job_result(plan: Plan, job: Job, seen: Observation, notes: list[str]) -> fmt.JobResult:
+    """Adds to `notes` what a reader must know."""
     record = seen.jobs.get(job.name, JobRecord())
     counted = record.rounds[job.warm_up :]
     done = [Span(each.start, each.end) for each in counted if each.end is not None]
@@ -36,12 +28,16 @@ def job_result(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
     if job.kind == "flows":
         figures = flow_figures(plan, job, record, seen)
         times_us = [flow.fct_us for flow in figures["flows"] if flow.fct_us is not None]
-    elif job.kind == "checkpoint":
-        delay = job.graphs[0].ops[0].seconds  # it is no part of the writing
-        starts = [start + delay for start in starts]
-        times_us = [us(span.seconds - delay) for span in done]
-        end = done[-1].end if done and end is not None else end
-        figures = {"checkpoint_us": times_us}
+    elif job.kind in STORAGE_KINDS:
+        figures = storage_figures(job, record)
+        times_us = figures.get("time_us") or figures.get("checkpoint_us") or []
+        if job.kind != "loader" and done and end is not None:
+            end = done[-1].end
+        if job.trigger:
+            parent = next(each for each in plan.jobs if each.name == job.trigger.of)
+            effects, more = attached_figures(job, parent, seen)
+            figures |= effects
+            notes += more
     elif job.kind == "collective":
         figures = {"time_us": times_us, **_bandwidths(job, done)}
         times_us = [] if len(job.graphs) > 1 else times_us  # unlike sizes have no jitter
@@ -60,12 +56,17 @@ def job_result(plan: Plan, job: Job, seen: Observation) -> fmt.JobResult:
         if program := seen.programs.get(job.name):
             figures = vars(program) | {"wall_seconds": round(program.wall_seconds, 3)}
     else:
-        figures = _steps(job, record, done)
+        figures = step_figures(plan, job, record, seen)
+    starts_us = figures.pop("start_us", list(map(us, starts)))
+    if busiest := limits(plan, job, record):
+        figures["limits"] = busiest
+    if job.scale < 1:
+        figures["scale"] = job.scale
     return fmt.JobResult(
         kind=job.kind,
-        duration_us=None if end is None else us(end - (starts or [end])[0]),
+        duration_us=None if end is None else round(us(end) - (starts_us or [us(end)])[0], 3),
         **figures,
-        start_us=[us(start) for start in starts],
+        start_us=starts_us,
         jitter=jitter(times_us),
         connections=[
             fmt.Connection(
@@ -101,26 +102,4 @@ def _bandwidths(job: Job, done: list[Span]) -> dict[str, Any]:
         "ranks": ranks,
         "busbw_GBps": round(statistics.fmean(p.busbw_GBps for p in points), 4) if points else None,
         "sweep": points if len(job.graphs) > 1 else None,
-    }
-
-
-def _steps(job: Job, record: JobRecord, done: list[Span]) -> dict[str, Any]:
-    busy = None
-    if done:
-        computing = sum(job.graph(step).compute_seconds for step in range(len(done)))
-        busy = round(computing / ((record.end or done[-1].end) - done[0].start), 4)
-    return {
-        "step_us": [us(span.seconds) for span in done],
-        "gpu_busy": busy,
-        "collectives": [
-            fmt.Collective(
-                step=step,
-                op=(measure := job.graph(step).measures[place]).kind,
-                bytes=measure.size,
-                start_us=us(span.start),
-                time_us=us(span.seconds),
-            )
-            for step, each in enumerate(record.rounds)
-            for place, span in each.measures.items()
-        ],
     }

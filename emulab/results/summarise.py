@@ -12,6 +12,7 @@ from emulab.results.figures import us
 from emulab.results.jobs import job_result
 from emulab.runner.observation import Observation
 from emulab.units import show_time
+from emulab.workload.graph import Checkpointing
 
 
 def new_result(runs: list[fmt.Run]) -> fmt.Result:
@@ -33,7 +34,9 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
     notes = [
         f"{job.name} wrote no checkpoint: {job.trigger.of} ended before the first was due"
         for job in plan.jobs
-        if job.trigger and seen.status == "complete" and not seen.jobs[job.name].rounds
+        if isinstance(job.trigger, Checkpointing)
+        and seen.status == "complete"
+        and not seen.jobs[job.name].rounds
     ]
     if plan.train_packets > 1 and any(q.drops or q.headroom_drops for q in seen.queues):
         notes.append("buffers overflowed, and then trains can double a time; run it without them")
@@ -46,6 +49,7 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         notes.append(
             f"the run ended before this event at {show_time(missed[0].at)}: {missed[0].text}"
         )
+    jobs = {job.name: job_result(plan, job, seen, notes) for job in plan.jobs}
     names = {each.pfc_priority: name for name, each in plan.scenario.classes.items()}
     samples = seen.samples
     return fmt.Run(
@@ -58,7 +62,7 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         emulated_us=us(seen.seconds),
         scenario=plan.scenario.settings(),
         fidelity=_fidelity(plan, seen),
-        jobs={job.name: job_result(plan, job, seen) for job in plan.jobs},
+        jobs=jobs,
         totals=_totals(seen),
         queues=[
             fmt.Queue(

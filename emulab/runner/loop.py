@@ -159,6 +159,7 @@ class Loop:
             connections=list(self._transfers.records(tcp)),
             programs=self._programs.records,
             incidents=self._faults.incidents,
+            holdups=self._transfers.holdups.seconds,
             counts=counts,
         )
 
@@ -213,4 +214,4 @@ class Loop:
 
     def _progress(self) -> Progress:
         done = int(self._received[self._planned].sum())
-        return Progress(self._lab.now(), done / max(self._planned_bytes, 1))
+        return Progress(self._lab.now(), min(done / max(self._planned_bytes, 1), 1.0))

@@ -3,6 +3,7 @@
 Times are emulated seconds unless a name says wall.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -30,15 +31,37 @@ class Span(NamedTuple):
 
 @dataclass
 class RoundRecord:
-    start: float  # before any wait for a checkpoint
+    start: float  # before any wait for a checkpoint, for data or for a restart
     end: float | None = None
     measures: dict[int, Span] = field(default_factory=dict)  # by their place in the graph
+    began: float = 0.0  # after those waits
+    graph: int = 0  # among all of its job's
+    op_ends: Sequence[float] = ()
+    waited: dict[str, float] = field(default_factory=dict)  # by cause
+    stalled: float = 0.0  # for how long it held up the steps of another job
+    undone: bool = False  # by a failure
+    cancelled: bool = False
+
+    @property
+    def seconds(self) -> float:
+        return (self.end or self.start) - self.start
 
 
 @dataclass
 class JobRecord:
     rounds: list[RoundRecord] = field(default_factory=list)
     end: float | None = None
+    waited: dict[str, float] = field(default_factory=dict)  # after its last round
+
+
+class Holdup(NamedTuple):
+    """What an overdue transfer was seen to wait on."""
+
+    job: str
+    traffic_class: str
+    reason: str
+    port: int
+    rivals: tuple[tuple[str, str], ...]  # the jobs and classes with other transfers over that port
 
 
 @dataclass(frozen=True)
@@ -148,6 +171,7 @@ class Observation:
     programs: dict[str, ProgramRecord] = field(default_factory=dict)
     captures: list[bytes] = field(default_factory=list)  # pcap files, in the scenario's order
     incidents: list[Incident] = field(default_factory=list)
+    holdups: dict[Holdup, float] = field(default_factory=dict)  # the seconds of each
     counts: Counts = field(default_factory=Counts)
     samples: Samples = field(default_factory=Samples)
     # The invalid attempts that came before this one, each with its dilation.

@@ -6,6 +6,7 @@ from typing import Any
 from emulab.datapath.bindings import PS, c
 from emulab.lab.lab import Lab
 from emulab.plan.plan import Plan
+from emulab.runner.holdups import Holdups
 from emulab.runner.observation import ConnectionRecord
 from emulab.runner.queue_pairs import QueuePairs
 from emulab.runner.tcp import TcpCounts, TcpTransfers
@@ -30,7 +31,12 @@ class Transfers:
         self.roce = QueuePairs(plan, lab, timeline)
         self.tcp = TcpTransfers(plan, lab, dilation, timeline)
         self._posted = [0] * len(plan.connections)
+        self._received = lab.switch.received_bytes()
+        self.holdups = Holdups(plan, lab, timeline, self._is_busy)
         self.take_paths()
+
+    def _is_busy(self, connection: int) -> bool:
+        return bool(self._received[connection] < self._posted[connection])
 
     def take_paths(self) -> None:
         self.roce.take_paths(self._lab.cache.paths)
@@ -41,6 +47,7 @@ class Transfers:
         parts = [(connection, size)] if own.stripes == 1 else list(own.split(size))
         ended = delivered if len(parts) == 1 else _after(len(parts), delivered)
         for stripe, part in parts:
+            self.holdups.note(stripe, part, now)
             self._posted[stripe] += part
             carrier.send(stripe, part, now, ended)
 
@@ -61,7 +68,7 @@ class Transfers:
 
     def outstanding(self) -> Iterator[tuple[int, int]]:
         """Yield each connection that has bytes left to deliver, and how many."""
-        for index, received in enumerate(self._lab.switch.received_bytes().tolist()):
+        for index, received in enumerate(self._received.tolist()):
             if received < self._posted[index]:
                 yield index, self._posted[index] - received
 

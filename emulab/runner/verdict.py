@@ -12,6 +12,7 @@ TOLERANCE = 0.04  # of a reported time, that the lab may have lost
 SMALLEST_JUDGED = 10**6  # bytes; a job's smaller transfers are judged together
 
 _ROUND_NAMES = {"training": "step", "replay": "step", "collective": "repeat", "incast": "repeat"}
+_ROUND_NAMES |= {"storage-bench": "repeat"}
 
 
 class Losses:
@@ -53,7 +54,7 @@ class Timed(NamedTuple):
 
 
 def _timed(job: Job, index: int, record: RoundRecord, losses: Losses) -> Iterator[Timed]:
-    graph = job.graph(index)
+    graph = job.all_graphs[record.graph]
     name = job.name
     if job.kind in _ROUND_NAMES:
         name = f"{_ROUND_NAMES[job.kind]} {index} of {job.name}"
@@ -62,7 +63,7 @@ def _timed(job: Job, index: int, record: RoundRecord, losses: Losses) -> Iterato
             yield Timed(name, graph.bytes, span.seconds, losses.within(span))
     for place, span in record.measures.items():
         measure = graph.measures[place]
-        number = index if job.kind == "checkpoint" else place
+        number = index if job.trigger else place
         label = f"{measure.kind} {number} of {name}"
         yield Timed(label, measure.size, span.seconds, losses.within(span))
 

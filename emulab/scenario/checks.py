@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import ValidationError
 
 from emulab.errors import BadInput
-from emulab.scenario.jobs import CheckpointJob, SteppedJob
+from emulab.scenario.job_checks import check_job
 from emulab.scenario.messages import Problem, explain
 from emulab.scenario.schema import MOST_SEED, Scenario
 
@@ -13,9 +13,8 @@ from emulab.scenario.schema import MOST_SEED, Scenario
 def cross_check(scenario: Scenario) -> Iterator[Problem]:
     yield from _classes(scenario)
     yield from _controller(scenario)
-    for name, job in scenario.jobs.items():
-        if isinstance(job, CheckpointJob):
-            yield from _checkpoint(scenario, name, job)
+    for name in scenario.jobs:
+        yield from check_job(scenario, name)
     if scenario.seed + scenario.seeds > MOST_SEED + 1:
         yield Problem(("seeds",), f"would count the seed past {MOST_SEED}")
 
@@ -48,28 +47,6 @@ def _controller(scenario: Scenario) -> Iterator[Problem]:
         )
     if scenario.controller.flowlet_gap and balancing != "flowlet":
         yield Problem(("controller", "flowlet_gap"), "is for load_balancing: flowlet")
-
-
-def _checkpoint(scenario: Scenario, name: str, job: CheckpointJob) -> Iterator[Problem]:
-    parent = scenario.jobs.get(job.of)
-    if parent is None:
-        return  # it has faults of its own
-    if not isinstance(parent, SteppedJob):
-        yield Problem(
-            ("jobs", name, "of"),
-            f"{job.of} is a {parent.kind} job; name a training, replay or collective job",
-        )
-    elif both := [host for host in job.targets if host in parent.hosts]:
-        yield Problem(
-            ("jobs", name, "targets"),
-            f"{both[0]} is a rank of {job.of}; a target must be a host of its own",
-        )
-    elif len(job.targets) > len(parent.hosts):
-        yield Problem(
-            ("jobs", name, "targets"),
-            f"each rank writes to one target, so {len(parent.hosts)} ranks cannot use "
-            f"{len(job.targets)}",
-        )
 
 
 def check_plug_ins(scenario: Scenario) -> Iterator[Problem]:

@@ -13,9 +13,13 @@ class OnLinks(Section):
     """It acts on the links between two nodes, on one of those, or on all links of a switch."""
 
     at: Time
+    """When it happens."""
     link: Ends | None = None
+    """The two nodes whose links it acts on."""
     member: Annotated[int, count(0, 1000)] | None = None
+    """Picks one of their parallel links, from 0."""
     switch: Node | None = None
+    """Or the switch whose links it acts on."""
 
     @model_validator(mode="after")
     def _one_place(self) -> "OnLinks":
@@ -33,13 +37,17 @@ class Up(OnLinks):
 class Down(OnLinks):
     kind: Literal["down"]
     duration: Period | None = None
+    """By default it stays down."""
 
 
 class Flap(OnLinks):
     kind: Literal["flap"]
     duration: Period
+    """Of each outage."""
     every: Period
+    """From the start of one outage to the next."""
     count: Annotated[int, count(1, 1000)]
+    """Of outages."""
 
     @model_validator(mode="after")
     def _comes_up(self) -> "Flap":
@@ -51,22 +59,31 @@ class Flap(OnLinks):
 class Slow(OnLinks):
     kind: Literal["slow"]
     rate: LinkRate
+    """The new rate."""
     duration: Period | None = None
+    """By default it stays slow."""
 
 
 class Loss(OnLinks):
     kind: Literal["loss"]
     loss: Share
+    """The share of packets that are lost."""
     duration: Period | None = None
+    """By default it goes on."""
 
 
 class PauseStorm(Section):
     kind: Literal["pause-storm"]
     at: Time
+    """When it begins."""
     host: Host
+    """Whose NIC sends pauses."""
     network: NetworkName = MAIN_NETWORK
+    """That NIC's network."""
     traffic_class: ClassName = Field("rdma", alias="class")
+    """The class that it pauses."""
     duration: Period | None = None
+    """By default it goes on."""
 
 
 Event = Annotated[

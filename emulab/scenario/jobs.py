@@ -1,47 +1,24 @@
 """The kinds of job that a scenario can hold."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from emulab import units
-from emulab.quantities import (
-    ANY_CASE,
-    AUTO,
-    Bytes,
-    Period,
-    Rate,
-    Section,
-    Time,
-    count,
-    share,
-)
-from emulab.scenario.fields import (
-    MAIN_NETWORK,
-    ClassName,
-    Host,
-    Hosts,
-    JobName,
-    NetworkName,
-    kind_in_any_case,
-)
-
-MOST_ROUNDS = 1_000_000
-Ranks = Annotated[Hosts, Field(min_length=2)]
-Rounds = Annotated[int, count(1, MOST_ROUNDS)]
-
-
-class JobBase(Section):
-    traffic_class: ClassName = Field("rdma", alias="class")
-    network: NetworkName = MAIN_NETWORK
-    transport: Annotated[Literal["roce", "tcp"], ANY_CASE] = "roce"
+from emulab.quantities import ANY_CASE, Bytes, Period, Rate, Section, Time, count, share
+from emulab.scenario.fields import ClassName, Host, kind_in_any_case
+from emulab.scenario.job_base import MOST_ROUNDS, Communicating, JobBase, Ranks, Rounds, SomeHosts
+from emulab.scenario.storage_jobs import BenchJob, CheckpointJob, FailureJob, LoaderJob
+from emulab.scenario.training_jobs import ReplayJob, TrainingJob
 
 
 class Pair(Section):
     src: Host
+    """The sender."""
     dst: Host
+    """The receiver."""
     start: Time = 0.0
+    """When it begins."""
 
     @model_validator(mode="after")
     def _leaves_its_host(self) -> "Pair":
@@ -52,18 +29,27 @@ class Pair(Section):
 
 class Flow(Pair):
     size: Bytes
+    """Its payload."""
     via: Annotated[str, ANY_CASE] | None = None
+    """A switch that the controller pins its path to."""
 
 
 class FlowsJob(JobBase):
     kind: Literal["flows"]
     flows: Annotated[list[Flow], Field(min_length=1)] | None = None
+    """Single transfers, each on a queue pair of its own."""
     file: str | None = None
+    """Or a flow file of the HPCC simulator."""
     dialect: Annotated[Literal["hpcc", "conweave", "ns3-rdma"], ANY_CASE] | None = None
+    """Of the file, if its rows do not tell."""
     sizes: str | None = None
+    """Or a file with a distribution of sizes."""
     load: Annotated[float, share(1e-6, 1)] | None = None
+    """With `sizes`: the mean share of its NIC's rate that each host offers."""
     duration: Period | None = None
+    """With `sizes`: for how long flows start."""
     hosts: Ranks | None = None
+    """With `sizes`: those that take part. By default all."""
 
     @model_validator(mode="after")
     def _one_source(self) -> "FlowsJob":
@@ -76,16 +62,6 @@ class FlowsJob(JobBase):
         if not self.sizes and (self.load or self.duration or self.hosts):
             raise ValueError("load, duration and hosts go with sizes")
         return self
-
-
-class Communicating(JobBase):
-    """A job whose ranks run collectives."""
-
-    algorithm: Annotated[Literal["ring", "tree", "halving-doubling", "hierarchical"], ANY_CASE] = (
-        "ring"
-    )
-    channels: Annotated[int, count(1, 64)] = 1
-    chunk: Annotated[Bytes | None, AUTO] = None
 
 
 def _listed(sizes: object) -> object:
@@ -106,13 +82,19 @@ class CollectiveJob(Communicating):
         Literal["allreduce", "allgather", "reducescatter", "broadcast", "alltoall", "sendrecv"],
         ANY_CASE,
     ] = "allreduce"
+    """The collective."""
     hosts: Ranks
+    """The ranks, in order."""
     size: Bytes | None = None
+    """The whole buffer, as in nccl-tests."""
     sizes: (
         Annotated[list[Bytes], Field(min_length=1, max_length=64), BeforeValidator(_listed)] | None
     ) = None
+    """Or a sweep: a list, or `{from: 4KiB, to: 64MiB, factor: 4}`."""
     repeat: Rounds = 1
+    """How often it runs each size."""
     start: Time = 0.0
+    """When the first begins."""
 
     @model_validator(mode="after")
     def _one_size(self) -> "CollectiveJob":
@@ -123,76 +105,20 @@ class CollectiveJob(Communicating):
         return self
 
 
-class TrainingJob(Communicating):
-    kind: Literal["training"]
-    hosts: Ranks
-    steps: Rounds
-    compute: Time
-    gradients: Bytes
-    bucket: Bytes = 25 * 2**20  # PyTorch DDP's default
-    backward: Annotated[float, share()] = 2 / 3
-    start: Time = 0.0
-
-
-class ReplayJob(Communicating):
-    kind: Literal["replay"]
-    trace: str
-    hosts: Ranks
-    steps: Rounds | None = None
-    start: Time = 0.0
-
-
-@dataclass(frozen=True)
-class Interval:
-    """A count of steps or a time; the other is 0."""
-
-    steps: int = 0
-    seconds: float = 0.0
-
-
-def _read_interval(value: object) -> Interval:
-    if str(value).strip()[-1:].isalpha():
-        interval = Interval(seconds=units.parse_time(value))
-    else:
-        interval = Interval(steps=units.parse_count(value))
-    if interval == Interval():
-        raise ValueError("must be more than 0")
-    return interval
-
-
-Every = Annotated[
-    Interval,
-    PlainValidator(_read_interval),
-    PlainSerializer(lambda every: every.steps or units.write_time(every.seconds)),
-]
-
-
-class CheckpointJob(JobBase):
-    kind: Literal["checkpoint"]
-    traffic_class: ClassName = Field("storage", alias="class")
-    of: JobName
-    targets: Annotated[Hosts, Field(min_length=1)]
-    size_per_rank: Bytes
-    at_step: Annotated[int, count(0, MOST_ROUNDS)] | None = None
-    every: Every | None = None
-    delay: Time = 0.0
-    mode: Annotated[Literal["background", "blocking"], ANY_CASE] = "background"
-
-    @model_validator(mode="after")
-    def _one_schedule(self) -> "CheckpointJob":
-        if (self.at_step is None) == (self.every is None):
-            raise ValueError("give either at_step or every")
-        return self
-
-
 class IncastJob(JobBase):
     kind: Literal["incast"]
-    sources: Annotated[Hosts, Field(min_length=1)]
+    sources: SomeHosts
+    """They all send at the same moment."""
     target: Host
+    """The receiver."""
     size: Bytes
+    """From each source."""
     repeat: Rounds = 1
+    """The next starts when all have arrived."""
     warm_up: Annotated[int, count(0, MOST_ROUNDS)] = 0
+    """Further repeats, first, whose times are not reported."""
     start: Time = 0.0
+    """When the first begins."""
 
     @model_validator(mode="after")
     def _apart(self) -> "IncastJob":
@@ -204,29 +130,42 @@ class IncastJob(JobBase):
 class ProbeJob(JobBase, Pair):
     kind: Literal["probe"]
     size: Bytes = 64
+    """Of the message there, and of the one back."""
     every: Time = 10e-6
+    """A probe that is not back by then delays the next."""
     count: Rounds = 100
+    """How many it sends."""
 
 
 class BackgroundJob(JobBase, Pair):
     kind: Literal["background"]
     traffic_class: ClassName = Field("default", alias="class")
+    """Its traffic class."""
     rate: Rate
-    duration: Period | None = None  # or until the other jobs have ended
+    """Of payload."""
+    duration: Period | None = None
+    """By default it lasts until the other jobs have ended."""
 
 
 class CommandJob(Section):
     kind: Literal["command"]
     host: Host
+    """Where it runs."""
     run: Annotated[str, Field(min_length=1)]
+    """For `sh -c`, as root."""
     start: Time = 0.0
+    """When it begins."""
     daemon: bool = False
+    """For a server: the run does not wait for it, and stops it at the end."""
     wall_timeout: Period = 600.0
+    """The run fails if it takes longer."""
 
 
 SteppedJob = CollectiveJob | TrainingJob | ReplayJob
-TrafficJob = FlowsJob | SteppedJob | CheckpointJob | IncastJob | ProbeJob | BackgroundJob
+AttachedJob = CheckpointJob | LoaderJob | FailureJob  # to a stepped one
+StorageJob = CheckpointJob | LoaderJob | BenchJob
+TrafficJob = FlowsJob | SteppedJob | StorageJob | IncastJob | ProbeJob | BackgroundJob
 Job = Annotated[
-    Annotated[TrafficJob | CommandJob, Field(discriminator="kind")],
+    Annotated[TrafficJob | FailureJob | CommandJob, Field(discriminator="kind")],
     BeforeValidator(kind_in_any_case),
 ]

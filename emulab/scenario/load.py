@@ -15,7 +15,7 @@ from emulab.scenario.checks import cross_check
 from emulab.scenario.document import Document, dotted, read
 from emulab.scenario.fabric import DEFAULT_CLASSES
 from emulab.scenario.fields import MAIN_NETWORK, Names
-from emulab.scenario.jobs import CommandJob
+from emulab.scenario.job_base import Sending
 from emulab.scenario.messages import Problem, explain
 from emulab.scenario.network_checks import check_networks
 from emulab.scenario.overrides import Override
@@ -172,7 +172,7 @@ def _sound_part(document: Document, problems: list[Problem], names: Names) -> Sc
     jobs = {
         name: job
         for name, job in scenario.jobs.items()
-        if isinstance(job, CommandJob)
+        if not isinstance(job, Sending)
         or (
             job.traffic_class in scenario.classes
             and job.network in (MAIN_NETWORK, *scenario.networks)

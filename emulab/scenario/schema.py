@@ -27,9 +27,12 @@ from emulab.scenario.fabric import (
     merge_classes,
 )
 from emulab.scenario.fields import MAIN_NETWORK, NVLINK
+from emulab.scenario.host import HostLimits
 from emulab.scenario.jobs import CommandJob, Job, TrafficJob
 from emulab.scenario.laws import LawChoice
 from emulab.scenario.networks import Network
+from emulab.scenario.storage import Storage
+from emulab.scenario.storage_jobs import FailureJob
 from emulab.scenario.topologies import Graph, Shape, Topology
 from emulab.units import show_size
 
@@ -53,7 +56,9 @@ def _off_is_zero(value: object) -> object:
 
 class Clock(Automatic):
     dilation: Annotated[Annotated[int, count(1, 1_000_000)] | None, AUTO] = None
+    """How many times slower than life the lab runs. A number is never changed."""
     train: Annotated[Size, BeforeValidator(_off_is_zero), AfterValidator(_train)] = 0
+    """Lets this many bytes of packets travel as one frame, which is faster and coarser."""
 
 
 def _network_name(name: str) -> str:
@@ -72,26 +77,47 @@ def _known_format(number: int) -> int:
 
 class Scenario(Section):
     format: Annotated[int, AfterValidator(_known_format)] = FORMAT
+    """The version of the file's format."""
     name: str
+    """By default the file's."""
     description: str = ""
+    """Heads the report."""
     seed: Annotated[int, count(0, MOST_SEED)] = 1
+    """For hashes, marks, losses and drawn flows."""
     seeds: Annotated[int, count(1, 100)] = 1
+    """Runs each variant with this many seeds, counting up."""
     topology: Topology
+    """The fabric: keys, a shipped name, or a path."""
     networks: dict[Annotated[str, AfterValidator(_network_name)], Network] = Field(
         default={}, max_length=MOST_NETWORKS
     )
+    """Further networks by name, and settings of `compute`."""
     switch: Switch = Switch()
+    """Of every switch."""
     classes: Annotated[dict[str, TrafficClass], BeforeValidator(merge_classes)] = Field(
         default={}, validate_default=True
     )
+    """Traffic classes, laid key by key over the default ones."""
     nic: Nic = Nic()
+    """Of every RoCE NIC."""
     tcp: Tcp = Tcp()
+    """Of the hosts' kernel TCP."""
+    host: HostLimits = HostLimits()
+    """Limits inside the hosts."""
+    storage: dict[str, Storage] = {}
+    """Storage systems by name."""
     capture: list[Capture] = []
+    """Links whose packets are saved."""
     controller: Controller = Controller()
+    """Its apps and policies."""
     datapath: Annotated[Literal["auto", "cache", "ovs"], ANY_CASE] = "auto"
+    """`ovs` sends every packet through Open vSwitch, for apps that read its counters."""
     clock: Clock = Clock()
+    """How the lab keeps time."""
     jobs: dict[str, Job] = {}
+    """By name. All run at once."""
     events: Annotated[list[Event], Field(max_length=1000)] = []
+    """What breaks, and when."""
 
     @property
     def topologies(self) -> dict[str, Shape]:
@@ -111,11 +137,18 @@ class Scenario(Section):
 
     @property
     def traffic_jobs(self) -> dict[str, TrafficJob]:
-        return {name: job for name, job in self.jobs.items() if not isinstance(job, CommandJob)}
+        return {
+            n: job for n, job in self.jobs.items() if not isinstance(job, CommandJob | FailureJob)
+        }
 
     @property
     def has_commands(self) -> bool:
-        return len(self.traffic_jobs) < len(self.jobs)
+        return any(isinstance(job, CommandJob) for job in self.jobs.values())
+
+    def transport(self, job: TrafficJob) -> str:
+        if system := self.storage.get(getattr(job, "storage", None) or ""):
+            return "tcp" if system.protocol == "nfs" else "roce"
+        return job.transport or "roce"
 
     def mtu(self, network: str) -> int:
         return self.network(network).mtu or self.tcp.mtu

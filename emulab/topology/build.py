@@ -1,5 +1,7 @@
 """Builds the fabric of all of a scenario's networks."""
 
+from dataclasses import replace
+
 from emulab.scenario.fields import MAIN_NETWORK, NVLINK
 from emulab.scenario.schema import Scenario
 from emulab.scenario.topologies import Graph
@@ -15,7 +17,7 @@ def build_fabric(scenario: Scenario) -> Fabric:
     }
     if (nvlink := nvlink_wiring(scenario.topology, hosts)).switches:
         wirings[NVLINK] = nvlink
-    cables = []
+    cables, on_hosts = [], set(hosts)
     for name, own in wirings.items():
         shape = scenario.topologies.get(name, scenario.topology)
         changes = [] if isinstance(shape, Graph) else shape.links
@@ -36,8 +38,17 @@ def build_fabric(scenario: Scenario) -> Fabric:
             seats = (wire for wire in wirings[carrier].wires if wire.lower in owners)
             link = shape.link.changed_by(network.link)
             cables += [_cable(carrier, name, Wire(*seat[:2], link)) for seat in seats]
+    cables = [_limited(scenario, cable) if cable.lower in on_hosts else cable for cable in cables]
     switches = [switch for own in wirings.values() for switch in own.switches]
     return Fabric(hosts, switches, cables, scenario.switch.latency, segments)
+
+
+def _limited(scenario: Scenario, cable: Cable) -> Cable:
+    """A NIC that cannot keep up pushes back on its switch, so the link is as slow both ways."""
+    if cable.network == NVLINK:
+        return cable
+    rate, cause = scenario.host.nic_rate(cable.lower, cable.rate)
+    return replace(cable, rate=rate, limit=cause) if cause else cable
 
 
 def _cable(network: str, segment: str, wire: Wire) -> Cable:

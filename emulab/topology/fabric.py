@@ -33,6 +33,7 @@ class Cable:
     delay: float
     flaws: Flaws = Flaws()
     segment: str = ""  # whose NIC is at its lower end, if not the network's own
+    limit: str = ""  # what in its host holds it below the rate of its ports
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Port:
     flaws: Flaws
     ip: str | None  # a NIC has one
     vlan: int = 0
+    limit: str = ""
 
     def __hash__(self) -> int:
         return self.id
@@ -128,6 +130,7 @@ class Fabric:
                 flaws=cable.flaws,
                 ip=address(node, network) if is_host else None,
                 vlan=self.segments[network].vlan * is_host,
+                limit=cable.limit,
             )
 
         self.ports_of = {

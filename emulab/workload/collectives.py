@@ -4,11 +4,11 @@
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from emulab.workload import schedules
-from emulab.workload.graph import Graph, Measure
+from emulab.workload.graph import Graph, Measure, check_size
 from emulab.workload.schedules import After, Send, split
 
 # Gives the connection from one rank to another, in a channel.
@@ -92,10 +92,19 @@ class Group:
 
 
 def add_collective(
-    graph: Graph, op: str, connect: Connect, group: Group, size: int, after: list[int]
+    graph: Graph,
+    op: str,
+    connect: Connect,
+    group: Group,
+    size: int,
+    after: Iterable[int],
+    measured: bool = True,
 ) -> int:
-    """Add and measure one collective, and return the operation that ends it on every rank."""
+    """Add one collective, and return the operation that ends it on every rank."""
     start = graph.join(after)
+    if group.ranks == 1:
+        return start
+    check_size(len(graph.ops) + group.most_sends(op, size))
 
     def send_in(channel: int) -> Send:
         def send(src: int, dst: int, data: range, after: After, adds: bool = False) -> int:
@@ -104,7 +113,8 @@ def add_collective(
         return send
 
     end = graph.join(dict.fromkeys(group.schedule(op, size, send_in)))
-    graph.measures.append(Measure(op, start, end, size))
+    if measured:
+        graph.measures.append(Measure(op, start, end, size))
     return end
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 from emulab.errors import BadInput
 from emulab.scenario.fields import MAIN_NETWORK, NVLINK
-from emulab.scenario.jobs import BackgroundJob, JobBase, ProbeJob
+from emulab.scenario.jobs import BackgroundJob, ProbeJob, TrafficJob
 from emulab.scenario.schema import Scenario
 from emulab.topology.fabric import Fabric
 from emulab.topology.paths import Paths
@@ -21,16 +21,36 @@ class Connector:
         self.connections: list[Connection] = []
         self._ports_taken: dict[tuple[str, str], set[int]] = {}
         self._opened: Counter[tuple[str, str]] = Counter()
+        self._kept: dict[tuple[str, str, str, int], int] = {}
+        self._jobs = scenario.traffic_jobs
+
+    def send_like(self, name: str, other: str) -> None:
+        """Give a job the class, network and transport of another."""
+        self._jobs[name] = self._jobs[other]
+
+    def keep(self, name: str, src: str, dst: str, channel: int = 0) -> int:
+        """Like `connect`, but only once for each channel."""
+        if (key := (name, src, dst, channel)) not in self._kept:
+            self._kept[key] = self.connect(name, src, dst)
+        return self._kept[key]
+
+    def server(self, host: str) -> str:
+        """Return the first host of the server that holds this one."""
+        if not (nics := self._fabric.nics_of(host, NVLINK)):
+            return host
+        inside = map(self._fabric.peer, self._fabric.ports_of[self._fabric.peer(nics[0]).node])
+        return next(port.node for port in inside if port.is_nic)
 
     def connect(
         self, name: str, src: str, dst: str, via: str | None = None, traffic_class: str = ""
     ) -> int:
         """Return the first of the queue pairs that carry what `src` sends to `dst`."""
         scenario, first = self._scenario, len(self.connections)
-        job = scenario.traffic_jobs[name]
-        if job.transport == "tcp" and first >= MOST_WITH_TCP:
+        job = self._jobs[name]
+        transport = scenario.transport(job)
+        if transport == "tcp" and first >= MOST_WITH_TCP:
             raise BadInput(f"a scenario with TCP holds at most {MOST_WITH_TCP:,} connections")
-        network, is_roce = job.network, job.transport == "roce"
+        network, is_roce = job.network, transport == "roce"
         if not via and self.is_inside_server(job, src, dst):
             network = NVLINK
         is_bulk = is_roce and network != NVLINK and not isinstance(job, ProbeJob | BackgroundJob)
@@ -45,9 +65,9 @@ class Connector:
                     network=network,
                     traffic_class=traffic_class or job.traffic_class,
                     src_port=self._source_port(name, src, dst),
-                    payload=scenario.payload(job.transport, network),
+                    payload=scenario.payload(transport, network),
                     via=via,
-                    transport=job.transport,
+                    transport=transport,
                     most_rate=job.rate if isinstance(job, BackgroundJob) else None,
                     lane=self._lane(src, dst, network, is_roce),
                     stripes=0 if stripe else stripes,
@@ -55,9 +75,9 @@ class Connector:
             )
         return first
 
-    def is_inside_server(self, job: JobBase, src: str, dst: str) -> bool:
+    def is_inside_server(self, job: TrafficJob, src: str, dst: str) -> bool:
         """Whether the job's traffic between the two takes NVLink."""
-        may = job.network == MAIN_NETWORK and job.transport == "roce"
+        may = job.network == MAIN_NETWORK and self._scenario.transport(job) == "roce"
         return may and self._reaches(src, dst, NVLINK, 0)
 
     def _reaches(self, src: str, dst: str, network: str, lane: int) -> bool:

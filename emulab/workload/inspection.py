@@ -10,7 +10,7 @@ from emulab.readers.files import read_input
 from emulab.readers.hpcc_topology import looks_like_topology, parse_topology
 from emulab.workload import capture
 from emulab.workload.kineto import Trace, parse_trace
-from emulab.workload.replay import steps_of, why_not_replayable
+from emulab.workload.kineto_replay import steps_of, why_not_replayable
 
 
 def inspect_file(path: Path) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def _trace_facts(trace: Trace) -> dict[str, Any]:
             {
                 "step": step,
                 "op": c.op,
-                "bytes": c.buffer_bytes,
+                "bytes": c.whole_bytes(trace.ranks or 1),
                 "start_us": round(c.start_us - start_us, 3),
                 "duration_us": round(c.end_us - c.start_us, 3),
                 "overlapped": c.overlapped,

@@ -1,6 +1,7 @@
 """Reads the collectives out of one rank's PyTorch profiler (Kineto) trace."""
 
 import bisect
+import itertools
 import json
 import math
 import re
@@ -30,11 +31,17 @@ _KNOWN_OPS = ("allreduce", "allgather", "reducescatter", "alltoall", "broadcast"
 class TracedCollective:
     op: str
     input_bytes: int | None  # None if the trace does not say
-    buffer_bytes: int | None  # the larger of input and output
+    buffer_bytes: int | None  # the larger of input and output, which only newer traces tell
     group_size: int | None
     start_us: float
     end_us: float
     overlapped: bool  # other kernels started while it ran, so the GPU did not wait for it
+    stride: int | None = None  # between the ranks of its group, if that is even
+
+    def whole_bytes(self, ranks: int) -> int:
+        if self.buffer_bytes is not None:
+            return self.buffer_bytes
+        return (self.input_bytes or 0) * (ranks if self.op == "allgather" else 1)
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Trace:
     steps_us: list[tuple[float, float]]
     extent_us: tuple[float, float]
     collectives: list[TracedCollective]
-    on_gpu: bool  # whether those are NCCL kernels; otherwise their times are only the launches'
+    launches_only: int  # of those, how many have only the time of their launch, and no kernel
 
 
 def parse_trace(raw: bytes, name: str) -> Trace:
@@ -77,11 +84,17 @@ def _read(document: dict[str, Any], name: str) -> Trace:
     others = [_span(e)[0] for e in kernels if not e["name"].startswith("nccl")]
 
     # One collective shows as up to four events. Newer traces put the sizes on the kernel.
-    on_gpu = any("Collective name" in e.get("args", {}) for e in nccl)
-    if on_gpu:
+    launches_only = 0
+    if any("Collective name" in e.get("args", {}) for e in nccl):
         collectives = [_from_kernel(event, others, name) for event in nccl]
     else:
-        collectives = [_from_note(e, name) for e in notes if e["name"].startswith("nccl:")]
+        launched = [e for e in notes if e["name"].startswith("nccl:")]
+        own_kernels = _kernels_of(launched, events, nccl)
+        collectives = [
+            _from_note(*pair, others, name) for pair in zip(launched, own_kernels, strict=True)
+        ]
+        collectives.sort(key=lambda each: each.start_us)
+        launches_only = own_kernels.count(None)
     info = document.get("distributedInfo") or {}
     spans = [_span(event) for event in kernels + notes] or [(0.0, 0.0)]
     return Trace(
@@ -90,7 +103,7 @@ def _read(document: dict[str, Any], name: str) -> Trace:
         steps_us=[_span(event) for event in notes if event["name"].startswith("ProfilerStep#")],
         extent_us=(min(start for start, _ in spans), max(end for _, end in spans)),
         collectives=collectives,
-        on_gpu=on_gpu,
+        launches_only=launches_only,
     )
 
 
@@ -129,11 +142,44 @@ def _from_kernel(event: Event, other_starts: list[float], name: str) -> TracedCo
         group_size=_whole(args.get("Group size")),
         start_us=start,
         end_us=end,
-        overlapped=bisect.bisect_left(other_starts, end) > bisect.bisect_right(other_starts, start),
+        overlapped=_is_overlapped(event, other_starts),
+        stride=_stride(args.get("Process Group Ranks")),
     )
 
 
-def _from_note(event: Event, name: str) -> TracedCollective:
+def _is_overlapped(kernel: Event, other_starts: list[float]) -> bool:
+    start, end = _span(kernel)
+    return bisect.bisect_left(other_starts, end) > bisect.bisect_right(other_starts, start)
+
+
+def _stride(ranks: object) -> int | None:
+    """A long list has its middle cut out, and its start tells enough."""
+    numbers = map(int, re.findall(r"\d{1,9}", str(ranks).partition("...")[0]))
+    steps = {later - first for first, later in itertools.pairwise(numbers)}
+    return steps.pop() if len(steps) == 1 and min(steps) > 0 else None
+
+
+def _kernels_of(notes: list[Event], events: list[Event], nccl: list[Event]) -> list[Event | None]:
+    """A kernel has the correlation of the CUDA call that launched it, inside its annotation."""
+    kernels = {e["args"]["correlation"]: e for e in nccl if "correlation" in e.get("args", {})}
+    calls = [
+        e
+        for e in events
+        if e.get("cat") in ("cuda_runtime", "cuda_driver", "Runtime")
+        and e.get("args", {}).get("correlation") in kernels
+    ]
+    starts, found = [_span(call)[0] for call in calls], list[Event | None]()
+    for note in notes:
+        start, end = _span(note)
+        inside = calls[bisect.bisect_left(starts, start) : bisect.bisect_right(starts, end)]
+        own = (kernels[e["args"]["correlation"]] for e in inside if e.get("tid") == note.get("tid"))
+        found.append(next(own, None))
+    return found
+
+
+def _from_note(
+    event: Event, kernel: Event | None, other_starts: list[float], name: str
+) -> TracedCollective:
     args = event.get("args", {})
     size = None
     if args.get("Input Dims"):
@@ -143,4 +189,5 @@ def _from_note(event: Event, name: str) -> TracedCollective:
             if dtype not in ("", "Scalar")
         )
     op = _op(event["name"].removeprefix("nccl:"))
-    return TracedCollective(op, size, None, None, *_span(event), overlapped=False)
+    is_overlapped = kernel is None or _is_overlapped(kernel, other_starts)
+    return TracedCollective(op, size, None, None, *_span(kernel or event), is_overlapped)

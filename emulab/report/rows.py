@@ -1,0 +1,134 @@
+"""The rows that each kind of job has in the table."""
+
+import statistics
+from collections.abc import Callable, Iterator
+
+from emulab.results.format import PARTS, JobResult, Projection
+from emulab.scenario.training_jobs import show_scale
+from emulab.units import show_size, show_time
+
+ROUND_NAMES = {
+    "training": "step",
+    "replay": "step",
+    "collective": "collective",
+    "checkpoint": "checkpoint",
+    "flows": "flow",
+    "incast": "repeat",
+    "probe": "round trip",
+    "loader": "batch",
+    "storage-bench": "repeat",
+    "failure": "read",
+}
+_OP_NAMES = {
+    name.lower(): name
+    for name in ("AllReduce", "AllGather", "ReduceScatter", "Broadcast", "AllToAll", "SendRecv")
+}
+
+PART_NAMES = dict(zip(PARTS, PARTS, strict=True)) | {
+    "communication": "exposed communication",
+    "cpu": "CPU",
+    "data": "data wait",
+}
+_STORAGE_KINDS = ("checkpoint", "loader", "storage-bench", "failure")
+
+Show = Callable[[float], str]
+Figure = tuple[str, float | None, Show]  # a label, a value if there is one, and its spelling
+_share: Show = "{:.1%}".format
+_count: Show = "{:,.0f}".format
+
+
+def show_us(microseconds: float) -> str:
+    return f"{microseconds:,.0f} us" if microseconds >= 100 else f"{microseconds:.1f} us"
+
+
+def _show_long(microseconds: float) -> str:
+    return show_time(microseconds / 1e6)
+
+
+def _show_hours(hours: float) -> str:
+    return f"{hours:,.0f}" if hours >= 100 else f"{hours:.3g}" if abs(hours) >= 0.01 else "0"
+
+
+def job_figures(job: JobResult) -> Iterator[Figure]:
+    noun = ROUND_NAMES.get(job.kind, "round")
+    if job.kind == "collective":
+        noun = _OP_NAMES.get(job.op or "allreduce", noun)
+    if job.scale < 1:
+        yield "scaled to", job.scale, show_scale
+    if job.jitter and job.jitter.count == 1:
+        yield f"{noun} time", job.jitter.worst_us, show_us
+    elif job.jitter:
+        yield f"median {noun}", job.jitter.median_us, show_us
+        yield f"p99 {noun}", job.jitter.p99_us, show_us
+        yield f"worst {noun}", job.jitter.worst_us, show_us
+        yield "spread", job.jitter.spread_us, show_us
+    if job.scale < 1 and job.jitter:
+        yield f"median {noun} at full size", job.jitter.median_us / job.scale, _show_long
+    if job.kind == "replay" and job.collectives:
+        yield "worst collective", max(each.time_us for each in job.collectives), show_us
+        yield "all collectives", sum(each.time_us for each in job.collectives), show_us
+    for each in job.slowdown_by_size or ():
+        sizes = (
+            f"to {show_size(each.up_to_bytes)}"
+            if each.up_to_bytes
+            else f"above {show_size(each.above_bytes)}"
+        )
+        yield f"median slowdown, {sizes}", each.median, "{:.2f}".format
+        yield f"p99 slowdown, {sizes}", each.p99, "{:.2f}".format
+    yield "mean " * bool(job.sweep) + "bus bandwidth", job.busbw_GBps, "{:.4g} GB/s".format
+    if job.sweep:
+        yield "peak bus bandwidth", max(p.busbw_GBps for p in job.sweep), "{:.4g} GB/s".format
+        yield "least time", min(point.time_us for point in job.sweep), show_us
+    if job.kind in _STORAGE_KINDS:
+        yield from _storage_figures(job)
+    else:
+        yield "goodput", job.goodput_Gbps, "{:.4g} Gb/s".format
+    yield "Jain's index", job.jain_index, "{:.3f}".format
+    yield "GPU busy", job.gpu_busy, _share
+    yield from _time_figures(job)
+    for limit in job.limits[:2]:
+        yield f"use of {limit.what}", limit.busy, "{:.0%}".format
+        yield "CPU cores for it", limit.cores, "{:.3g}".format
+    yield "exit status", job.exit_status, "{:.0f}".format
+    if job.kind == "command":
+        yield "ran for", job.duration_us, show_us
+    if job.duration_us is None:
+        yield "unfinished", job.jitter.count if job.jitter else 0, "{:.0f} done".format
+
+
+def _time_figures(job: JobResult) -> Iterator[Figure]:
+    whole = sum(job.time_went_us.values())
+    for part, time in job.time_went_us.items():
+        if part != "compute":
+            yield PART_NAMES.get(part, part), time / whole, _share
+        if part == "communication" and len(job.exposed_us) > 1:
+            yield from ((f"  {sort}", own / whole, _share) for sort, own in job.exposed_us.items())
+    yield "MFU", job.mfu, _share
+
+
+def _storage_figures(job: JobResult) -> Iterator[Figure]:
+    yield "bandwidth", job.goodput_Gbps and job.goodput_Gbps / 8, "{:.4g} GB/s".format
+    yield "requests a second", job.iops, _count
+    if job.requests:
+        yield "median request", job.requests.median_us, show_us
+        yield "p99 request", job.requests.p99_us, show_us
+    yield "metadata wait", job.metadata_wait_us, show_us
+    if job.stall_us:
+        yield "GPUs stalled for", statistics.fmean(job.stall_us), show_us
+    if job.recovery:
+        yield "downtime and read", job.recovery.restart_us, show_us
+        yield "steps lost", job.recovery.lost_steps, _count
+        yield "work lost", job.recovery.lost_work_us, show_us
+        yield "ranks afterwards", job.recovery.ranks_after, _count
+    if job.projection:
+        yield from _projected(job.projection, job.scale)
+
+
+def _projected(projection: Projection, scale: float) -> Iterator[Figure]:
+    label = "time lost to one" + " at full size" * (scale < 1)
+    yield label, projection.lost_per_checkpoint_us / scale, _show_long
+    yield "projected checkpoints", projection.checkpoints, _count
+    yield "projected GPU busy", projection.gpu_busy, _share
+    yield "projected GPU-hours lost a day", projection.gpu_hours_lost_per_day, _show_hours
+    yield "  give or take", projection.gpu_hours_error_per_day, _show_hours
+    yield "projected GPU-hours idle a day", projection.idle_gpu_hours_per_day, _show_hours

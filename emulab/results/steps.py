@@ -1,0 +1,90 @@
+"""The figures of a training or replay job."""
+
+from collections import defaultdict
+from typing import Any
+
+from emulab.plan.plan import Plan
+from emulab.results import format as fmt
+from emulab.results.breakdown import COMMUNICATION, step_parts
+from emulab.results.figures import us
+from emulab.runner.observation import JobRecord, Observation
+from emulab.workload.graph import COMPUTE, Job
+
+MOST_HOLDUPS = 5
+
+
+def step_figures(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> dict[str, Any]:
+    done = [each for each in record.rounds if each.end is not None]
+    figures: dict[str, Any] = {
+        "step_us": [us(each.seconds) for each in done],
+        "gpu_busy": None,
+        "ranks": len(job.hosts),
+        "memory_bytes": job.memory,
+        "collectives": [
+            fmt.Collective(
+                step=step,
+                op=(measure := job.all_graphs[each.graph].measures[place]).kind,
+                bytes=measure.size,
+                start_us=us(span.start),
+                time_us=us(span.seconds),
+            )
+            for step, each in enumerate(record.rounds)
+            for place, span in each.measures.items()
+        ],
+        "held_up_by": _holdups(plan, job, seen),
+    }
+    if not done:
+        return figures
+    by_step: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(done))
+    exposed: dict[str, float] = defaultdict(float)
+    for step, each in enumerate(done):
+        for cause, seconds in each.waited.items():
+            by_step[cause][step] += seconds
+        for (part, sort), seconds in step_parts(job.all_graphs[each.graph], each).items():
+            by_step["recovery" if each.undone else part][step] += seconds
+            if part == COMMUNICATION and sort and not each.undone:
+                exposed[sort] += seconds
+    totals = {part: sum(by_step[part]) + record.waited.get(part, 0.0) for part in fmt.PARTS}
+    shown = [part for part in fmt.PARTS if us(totals[part])]
+    whole = (record.end or done[-1].end or 0.0) - done[0].start
+    figures |= {
+        "gpu_busy": round(totals[COMPUTE] / whole, 4) if whole else None,
+        "time_went_us": {part: us(totals[part]) for part in shown},
+        "step_parts_us": {part: list(map(us, by_step[part])) for part in shown},
+        "exposed_us": {sort: us(seconds) for sort, seconds in exposed.items()},
+        "undone_steps": [step for step, each in enumerate(done) if each.undone],
+    }
+    if job.ideal_gpu_seconds:
+        ranks = [
+            len(job.later_hosts if each.graph else job.hosts) for each in done if not each.undone
+        ]
+        figures["mfu"] = round(sum(job.ideal_gpu_seconds / count for count in ranks) / whole, 4)
+    return figures
+
+
+def _holdups(plan: Plan, job: Job, seen: Observation) -> list[fmt.Holdup]:
+    """Findings that differ only in their rivals are joined, and those are ranked by their time."""
+    rivals: dict[tuple[str, str, int], dict[tuple[str, str], float]] = defaultdict(dict)
+    totals: dict[tuple[str, str, int], float] = defaultdict(float)
+    for holdup, seconds in seen.holdups.items():
+        if holdup.job == job.name:
+            totals[place := (holdup.traffic_class, holdup.reason, holdup.port)] += seconds
+            for rival in holdup.rivals:
+                rivals[place][rival] = rivals[place].get(rival, 0.0) + seconds
+    return [
+        fmt.Holdup(
+            traffic_class=place[0],
+            reason=place[1],
+            node=(port := plan.fabric.ports[place[2]]).node,
+            toward=plan.fabric.peer(port).node,
+            time_us=us(totals[place]),
+            share=round(totals[place] / sum(totals.values()), 4),
+            rivals=[
+                fmt.Rival(
+                    job=name, traffic_class=its_class, share=round(seconds / totals[place], 4)
+                )
+                for (name, its_class), seconds in sorted(rivals[place].items(), key=lambda r: -r[1])
+            ],
+        )
+        for place in sorted(totals, key=lambda place: -totals[place])[:MOST_HOLDUPS]
+    ]

@@ -1,0 +1,61 @@
+"""What the kinds of job have in common."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from emulab.quantities import ANY_CASE, AUTO, Bytes, Section, count
+from emulab.scenario.fields import MAIN_NETWORK, ClassName, Hosts, NetworkName
+from emulab.scenario.topologies import MOST_HOSTS
+
+MOST_ROUNDS = 1_000_000
+_RANGE = re.compile(r"h(\d{1,9}) ?- ?h(\d{1,9})", re.IGNORECASE)
+
+
+def _without_ranges(hosts: object) -> object:
+    """Read h0-h3 as h0, h1, h2, h3."""
+    if isinstance(hosts, str) and _RANGE.fullmatch(hosts):
+        hosts = [hosts]
+    if not isinstance(hosts, list):
+        return hosts
+    listed = []
+    for entry in hosts:
+        if not (isinstance(entry, str) and (ends := _RANGE.fullmatch(entry))):
+            listed.append(entry)
+        elif not int(ends[1]) <= int(ends[2]) < int(ends[1]) + MOST_HOSTS - len(listed):
+            raise ValueError(f"{entry} must count upward, to at most {MOST_HOSTS} hosts in all")
+        else:
+            listed += [f"h{number}" for number in range(int(ends[1]), int(ends[2]) + 1)]
+    return listed
+
+
+Ranks = Annotated[Hosts, Field(min_length=2), BeforeValidator(_without_ranges)]
+SomeHosts = Annotated[Hosts, Field(min_length=1), BeforeValidator(_without_ranges)]
+Rounds = Annotated[int, count(1, MOST_ROUNDS)]
+Transport = Annotated[Literal["roce", "tcp"], ANY_CASE]
+
+
+class Sending(Section):
+    traffic_class: ClassName = Field("rdma", alias="class")
+    """Its traffic class."""
+    network: NetworkName = MAIN_NETWORK
+    """The network that it uses."""
+
+
+class JobBase(Sending):
+    transport: Transport = "roce"
+    """RoCEv2, or the kernel's TCP."""
+
+
+class Communicating(JobBase):
+    """A job whose ranks run collectives."""
+
+    algorithm: Annotated[Literal["ring", "tree", "halving-doubling", "hierarchical"], ANY_CASE] = (
+        "ring"
+    )
+    """Of AllReduce."""
+    channels: Annotated[int, count(1, 64)] = 1
+    """Cuts a buffer into parts with queue pairs of their own."""
+    chunk: Annotated[Bytes | None, AUTO] = None
+    """Cuts it further, into messages that follow each other in a pipeline."""

@@ -1,0 +1,115 @@
+"""The jobs that keep GPUs busy."""
+
+from fractions import Fraction
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, model_validator
+
+from emulab import units
+from emulab.quantities import Bytes, Time, count, share
+from emulab.scenario.fields import Host
+from emulab.scenario.job_base import Communicating, Ranks, Rounds
+from emulab.scenario.models import Gpu, Model, Parallel, Precision, Sharding, gpu_at
+
+SMALLEST_SCALE = 1e-7
+_PLAIN_DEFAULTS = {"backward": 2 / 3}
+_MODEL_DEFAULTS = {
+    "gpu": "h100",
+    "micro_batch": 1,
+    "precision": "bf16",
+    "parallel": {},
+    "sharding": "none",
+    "recompute": False,
+}
+
+
+def _read_scale(value: object) -> float:
+    top, slash, bottom = str(value).partition("/")
+    if slash:
+        scale = float(Fraction(units.parse_count(top), max(units.parse_count(bottom), 1)))
+    else:
+        scale = units.parse_share(value)
+    if scale > 1 and not slash:
+        raise ValueError(f"is the share that is left; to shrink {value} times, write 1/{value}")
+    if not SMALLEST_SCALE <= scale <= 1 or (slash and not units.parse_count(bottom)):
+        raise ValueError(f"must be from 1/{1 / SMALLEST_SCALE:.0f} to 1, not {value}")
+    return scale
+
+
+def show_scale(scale: float) -> str:
+    is_fraction = scale < 1 and abs(1 / scale - round(1 / scale)) < 1e-6
+    return f"1/{1 / scale:.0f}" if is_fraction else f"{scale:g}"
+
+
+class Computing(Communicating):
+    hosts: Ranks
+    """The ranks, in order."""
+    start: Time = 0.0
+    """When its first step begins."""
+    scale: Annotated[float, BeforeValidator(_read_scale)] = 1.0
+    """Shrinks its bytes and compute together, and those of the jobs that are `of` it: `1/1000`."""
+
+
+class TrainingJob(Computing):
+    kind: Literal["training"]
+    steps: Rounds
+    """How many it runs."""
+    compute: Time | None = None
+    """Without a model: the forward and backward pass of one step."""
+    gradients: Bytes | None = None
+    """Without a model: what each step reduces."""
+    backward: Annotated[float, share()] | None = None
+    """Without a model: the backward pass's share of `compute`, by default 2/3."""
+    bucket: Bytes = 25 * 2**20  # PyTorch DDP's default
+    """Gradients are reduced in buckets of this size, as the backward pass fills them."""
+    model: Model | None = None
+    """A preset's name, or a shape."""
+    gpu: Gpu | None = None
+    """A preset's name, by default `h100`, or its figures."""
+    batch: Annotated[int, count(1, 10**7)] | None = None
+    """With a model: the sequences in one step, of all replicas together."""
+    micro_batch: Annotated[int, count(1, 10**7)] | None = None
+    """With a model: the sequences in one pass, by default 1."""
+    precision: Precision | None = None
+    """With a model: of the weights, by default `bf16`."""
+    parallel: Parallel | None = None
+    """With a model: how the ranks share it."""
+    sharding: Sharding | None = None
+    """With a model: what the replicas split, by default `none`. These are ZeRO's stages 1 to 3."""
+    recompute: bool | None = None
+    """With a model: whether the backward pass repeats the forward pass, to save memory."""
+    stragglers: dict[Host, Annotated[float, share(1, 1000)]] = {}
+    """For some hosts, how many times as long their compute takes."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if "model" not in given:
+            return _PLAIN_DEFAULTS | given
+        keys = _MODEL_DEFAULTS | given
+        return keys | {"gpu": gpu_at(keys["gpu"], keys["precision"])}
+
+    @model_validator(mode="after")
+    def _one_description(self) -> "TrainingJob":
+        if strangers := [host for host in self.stragglers if host not in self.hosts]:
+            raise ValueError(f"the straggler {strangers[0]} is not among its hosts")
+        foreign = (
+            ["compute", "gradients", "backward"] if self.model else ["batch", *_MODEL_DEFAULTS]
+        )
+        if stray := [key for key in foreign if getattr(self, key) is not None]:
+            raise ValueError(f"{stray[0]} {'follows from the' if self.model else 'needs a'} model")
+        if not self.model and (self.compute is None or self.gradients is None):
+            raise ValueError("give compute and gradients, or a model")
+        if self.model and not self.batch:
+            raise ValueError("a model needs a batch: the sequences in one step")
+        return self
+
+
+class ReplayJob(Computing):
+    kind: Literal["replay"]
+    trace: str
+    """A PyTorch profiler trace, any rank's file of a Chakra trace, or an AICB workload."""
+    steps: Rounds | None = None
+    """By default the trace's own, which are repeated if you ask for more."""
