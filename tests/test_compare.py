@@ -1,7 +1,8 @@
 import json
 
 import pytest
-from helpers import emulab, hosts, play
+from helpers import hosts, play
+from warm import warm_emulab as emulab
 
 from emulab.results.summarise import new_result
 

@@ -108,9 +108,11 @@ def test_aicb_weight_gradients_overlap_the_backward_pass(replaying, tmp_path):
 
 
 def test_an_aicb_workload_says_what_it_leaves_out_and_one_that_lacks_rows_is_refused(
-    replaying, sample
+    replaying, sample, tmp_path
 ):
     experts = sample("aicb/workload_analytical.txt")
+    rows = experts.read_text().splitlines()
+    (experts := tmp_path / "start.txt").write_text("\n".join([rows[0], "30", *rows[2:]]))
     plan = plan_of(replaying(experts, 32))
     assert {op.part for op in plan.jobs[0].graphs[0].ops} >= {"tensor", "expert", "data"}
     assert "one of 12 pipeline stages" in plan.notes[0]

@@ -118,9 +118,10 @@ def test_the_parts_of_each_step_add_up_to_its_time(training, keys):
     assert sum(job.exposed_us.values()) == pytest.approx(job.time_went_us["communication"])
 
 
-def test_a_scale_shrinks_bytes_and_compute_alike_and_drops_operations_first(training):
+@pytest.mark.parametrize("sharding", ["none", "parameters"])
+def test_a_scale_shrinks_bytes_and_compute_alike_and_drops_operations_first(training, sharding):
     save = {"kind": "checkpoint", "of": "train", "targets": ["h19"], "at_step": 1}
-    path = training(parallel={"tensor": 2}, more={"save": save})
+    path = training(parallel={"tensor": 2}, sharding=sharding, batch=64, more={"save": save})
     full, small = (plan_of(path, f"jobs.train.scale={scale}").jobs for scale in (1, "1/100"))
     for whole, part in zip(full, small, strict=True):
         assert part.graphs[0].bytes == pytest.approx(whole.graphs[0].bytes / 100, rel=1e-4)
@@ -193,7 +194,7 @@ def test_the_effective_settings_load_as_the_same_scenario(training, scenario_fil
         ({"scale": 100}, "write 1/100"),
         ({"scale": "1/0"}, "must be from"),
         ({"hosts": ["h7-h0"]}, "must count upward"),
-        ({"batch": 8_000_000}, "set a smaller scale"),
+        ({"batch": 8_000_000, "parallel": {"tensor": 2}}, "set a smaller scale"),
     ],
 )
 def test_a_job_that_cannot_be_is_refused(training, keys, cause):

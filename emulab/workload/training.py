@@ -53,6 +53,12 @@ class ModelStep:
     def __init__(self, connector: Connector, name: str, shape: Transformer) -> None:
         self._shape, self._job, self._layout = shape, shape.job, shape.layout
         self._graph = Graph()
+        # For each micro-batch that is run, how many it stands for. Joining them would change a
+        # pipeline's bubble, and the last one sets how much of the gradients' traffic is hidden.
+        earlier = shape.micro_batches - 1
+        count = pieces(earlier, self._job.scale if shape.layout.pipeline == 1 else 1)
+        check_size(self._least_operations(count + 1))
+        self._weights = [earlier / max(count, 1)] * count + [1.0]
         self._stages = [
             Stage(self._graph, connector, name, shape.job, shape.layout, n)
             for n in range(shape.layout.pipeline)
@@ -61,9 +67,8 @@ class ModelStep:
     def build(self) -> Graph:
         """Each stage goes as far as it can, in turn, so that operations follow what they need."""
         shape, count = self._shape, len(self._stages)
-        check_size(self._least_operations())
         orders = [
-            [*one_forward_one_backward(n, count, shape.micro_batches)][::-1] for n in range(count)
+            [*one_forward_one_backward(n, count, len(self._weights))][::-1] for n in range(count)
         ]
         size = shrunk(shape.activations / self._layout.tensor, self._job.scale)
         arrivals: dict[tuple[int, Pass], list[int]] = {}
@@ -83,36 +88,35 @@ class ModelStep:
             self._among_replicas(stage, "allgather", shape.weight_width, 1)
         return self._graph
 
-    def _least_operations(self) -> float:
+    def _least_operations(self, micro_batches: int) -> float:
         """Refuse at once what is far too large."""
         shape, layout = self._shape, self._layout
         each = 1 + pieces(2 * shape.layers, self._job.scale) * 2 * layout.tensor * (
             layout.tensor - 1
         )
-        return 2 * shape.micro_batches * layout.data * layout.pipeline * each
+        return 2 * micro_batches * layout.data * layout.pipeline * each
 
     def _pass(self, stage: Stage, which: Pass) -> None:
         shape, (is_backward, micro_batch) = self._shape, which
         repeats = 1 + (is_backward and bool(self._job.recompute))
-        marks = self._in_layers(stage, repeats)
+        weight = self._weights[micro_batch]
+        marks = self._in_layers(stage, repeats * weight)
         if shape.zero == 3:
-            marks += self._gather_weights(stage)
-        is_last = micro_batch == shape.micro_batches - 1
+            marks += self._gather_weights(stage, weight)
+        is_last = micro_batch == len(self._weights) - 1
         if is_backward and self._layout.data > 1 and (is_last or shape.zero >= 2):
-            op = "reducescatter" if shape.zero else "allreduce"
-            count = self._buckets(shape.width)
-            marks += _evenly(count, lambda: self._among_replicas(stage, op, shape.width, count))
-        seconds, done = (
-            shape.forward_seconds * (repeats + is_backward) * self._job.scale,
-            Fraction(),
-        )
+            op, width = "reducescatter" if shape.zero else "allreduce", shape.width * weight
+            count = self._buckets(width)
+            marks += _evenly(count, lambda: self._among_replicas(stage, op, width, count))
+        seconds = shape.forward_seconds * (repeats + is_backward) * weight * self._job.scale
+        done = Fraction()
         for share, action in sorted([*marks, (Fraction(1), bool)], key=lambda mark: mark[0]):
             if share > done:
                 stage.compute(seconds * float(share - done))
             done = share
             action()
 
-    def _in_layers(self, stage: Stage, repeats: int) -> list[_Mark]:
+    def _in_layers(self, stage: Stage, repeats: float) -> list[_Mark]:
         """In a pass, a layer has two tensor-parallel AllReduces, and two expert AllToAlls."""
         shape, layout, real = self._shape, self._layout, 2 * self._shape.layers * repeats
         count = pieces(real, self._job.scale)
@@ -126,19 +130,19 @@ class ModelStep:
             marks += _evenly(count, lambda: stage.across("expert", "alltoall", routed, True))
         return marks
 
-    def _buckets(self, width: int) -> int:
+    def _buckets(self, width: float) -> int:
         size = sum(self._shape.parameters.values()) * width
         return pieces(size / self._job.bucket, self._job.scale, FEWEST_OVERLAPPED)
 
-    def _among_replicas(self, stage: Stage, op: str, width: int, parts: int) -> list[int]:
+    def _among_replicas(self, stage: Stage, op: str, width: float, parts: int) -> list[int]:
         """Run a collective on one of so many parts of the stage's parameters."""
         for across, count in self._shape.parameters.items():
             ends = stage.across(across, op, shrunk(count * width / parts, self._job.scale))
         return ends
 
-    def _gather_weights(self, stage: Stage) -> list[_Mark]:
+    def _gather_weights(self, stage: Stage, times: float) -> list[_Mark]:
         """Each part of the weights is gathered while the one before it is in use."""
-        width = self._shape.weight_width
+        width = self._shape.weight_width * times
         count = self._buckets(width)
         gather = functools.partial(self._among_replicas, stage, "allgather", width, count)
         coming: list[list[int]] = []

@@ -2,7 +2,8 @@ import itertools
 import os
 
 import pytest
-from helpers import emulab, runs_in
+from helpers import runs_in
+from warm import warm_emulab
 
 from emulab.lab.prerequisites import examine
 
@@ -20,7 +21,9 @@ def run_lab(scenario_file, tmp_path):
 
     def run(*arguments, status=0, **keys):
         out = tmp_path / f"out{next(numbers)}"
-        done = emulab("run", *([scenario_file(**keys)] if keys else []), *arguments, "--out", out)
+        done = warm_emulab(
+            "run", *([scenario_file(**keys)] if keys else []), *arguments, "--out", out
+        )
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         runs = runs_in(out)

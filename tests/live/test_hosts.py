@@ -16,7 +16,11 @@ def command(host, run, **keys):
 
 def test_any_job_runs_over_tcp(run_lab):
     ring = {"kind": "collective", "hosts": ["h0", "h1", "h4"], "size": "6MB", "repeat": 2}
-    run = run_lab("--set", "topology.link.rate=10G", jobs={"sync": ring | {"transport": "tcp"}})
+    run = run_lab(
+        *("--set", "topology.link.rate=10G"),
+        classes={"rdma": {"ecn": False}},  # each chance mark would halve Reno's window
+        jobs={"sync": ring | {"transport": "tcp"}},
+    )
     assert 0.85 < run["jobs"]["sync"]["busbw_GBps"] / (1.25 * TCP_SHARE) <= 1
     assert sum(run["series"]["delivered_bytes"]["sync"]) == 2 * 4 * 6e6
     assert run["totals"]["slow_path_packets"] == 0

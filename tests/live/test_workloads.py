@@ -37,13 +37,13 @@ def test_two_scales_free_of_the_warning_keep_the_gpus_equally_busy(run_lab):
         switch={"buffer": "8MiB"},
         clock={"train": "32KiB"},
         jobs={"train": job},
-        variants={f"s{n}": {"jobs.train.scale": f"1/{n}"} for n in (40, 160)},
+        variants={f"s{n}": {"jobs.train.scale": f"1/{n}"} for n in (25, 100)},
     )
     large, small = (run["jobs"]["train"] for run in runs.values())
     assert [run["messages"] for run in runs.values()] == [[], []]
     assert 0.2 < large["gpu_busy"] < 0.8
     assert small["gpu_busy"] == pytest.approx(large["gpu_busy"], abs=0.05)
-    assert "train (training, scaled)" in runs["s40"]["printed"]
+    assert "train (training, scaled)" in runs["s25"]["printed"]
     assert_parts_add_up(small)
 
 

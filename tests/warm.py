@@ -1,0 +1,33 @@
+"""Runs the command in a fork of a process that has done its imports, which saves seconds."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["emulab.cli.main", "emulab.cli.experiment", "emulab.report.page"])
+
+
+def _main(arguments, environment, outputs):
+    from emulab.cli.main import main
+
+    for descriptor, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.argv = ["emulab", *arguments]
+    main()
+
+
+def warm_emulab(*arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = [Path(folder, name) for name in ("stdout", "stderr")]
+        child = _FORKS.Process(target=_main, args=([*map(str, arguments)], {**os.environ}, outputs))
+        child.start()
+        child.join(900)
+        child.kill()
+        texts = (path.read_text() for path in outputs)
+        return subprocess.CompletedProcess(arguments, child.exitcode, *texts)
