@@ -1,0 +1,1 @@
+"""A scenario as the configuration of real switches, NICs and NCCL."""
