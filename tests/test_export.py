@@ -225,7 +225,11 @@ def test_nccl_gets_the_jobs_class_queue_pairs_and_algorithm(exported, tmp_path):
         ("switch.buffer=500kB", "leaf0 gets no buffer tables"),
         ("classes.rdma.ecn.pmax=0.001", "0.1% is exported as 1%"),
         ("classes.rdma.weight=999", "999:40:10 of rdma, storage, default become 100:4:1"),
-        ("topology.uplink.rate=3.2Tbps", "3.2Tbps is no speed of Ethernet"),
+        (
+            "topology.uplink.rate=3.2Tbps",
+            "3.2Tbps is no speed of Ethernet, so those ports get none",
+        ),
+        ("topology.uplink.rate=120Gbps", "120Gbps is no speed of Ethernet, so a switch may"),
         ("jobs.sync.algorithm=halving-doubling", "NCCL has no halving-doubling"),
     ],
 )

@@ -26,13 +26,16 @@ class SwitchOptions:
 
 
 def _speed(port: Port, notes: Notes) -> int | None:
-    if round(port.rate / 1e9, 9) in _ETHERNET_GBPS:
-        return round(port.rate / 1e6)
-    notes.add(
-        dotted(topology_key(port.network)),
-        f"{write_rate(port.rate)} is no speed of Ethernet, so those ports are given none",
-    )
-    return None
+    """An odd speed is not replaced by a standard one, which would be another design."""
+    gbps = round(port.rate / 1e9, 9)
+    is_written = gbps <= max(_ETHERNET_GBPS)
+    if gbps not in _ETHERNET_GBPS:
+        outcome = "a switch may refuse it" if is_written else "those ports get none"
+        notes.add(
+            dotted(topology_key(port.network)),
+            f"{write_rate(port.rate)} is no speed of Ethernet, so {outcome}; use parallel links",
+        )
+    return round(port.rate / 1e6) if is_written else None
 
 
 def _vlan_tables(
