@@ -24,7 +24,7 @@ jobs:
     parallel: {tensor: 8, pipeline: 4}
     sharding: optimizer
     recompute: true
-    scale: 1/200
+    scale: 1/400
     steps: 1
 
 variants:

@@ -11,7 +11,18 @@ import sys
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-VERBS = ("run", "plan", "list", "doctor", "shell", "validate", "report", "compare", "inspect")
+VERBS = (
+    "run",
+    "plan",
+    "list",
+    "doctor",
+    "shell",
+    "validate",
+    "report",
+    "compare",
+    "inspect",
+    "export",
+)
 BAD_INPUT, INTERRUPTED = 2, 130
 
 

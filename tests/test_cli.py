@@ -27,6 +27,7 @@ PIPELINE = [
     ),
     *(
         "plan",
+        "export",
         "control",
         "datapath",
         "lab",

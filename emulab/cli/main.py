@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 from emulab import __version__
-from emulab.cli import compare, doctor, inspect, list_shipped, plan, report, run, shell, validate
+from emulab.cli import (
+    compare,
+    doctor,
+    export,
+    inspect,
+    list_shipped,
+    plan,
+    report,
+    run,
+    shell,
+    validate,
+)
 from emulab.cli.common import Exit, say
 from emulab.errors import BadInput
 
@@ -26,6 +37,7 @@ app.command("validate")(validate.validate)
 app.command("report")(report.report)
 app.command("compare")(compare.compare)
 app.command("inspect")(inspect.inspect)
+app.command("export")(export.export)
 
 
 def _print_version(wanted: bool) -> None:

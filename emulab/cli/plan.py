@@ -70,6 +70,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     if facts["train_packets"] > 1:
         clock.append(f"trains of {facts['train_packets']} packets")
     yield f"  {', '.join(clock)}, about {facts['expected_wall_seconds']:,.1f} s of wall time"
+    yield from (f"  warning: {each}" for each in facts["warnings"])
 
 
 def plan(
@@ -87,6 +88,7 @@ def plan(
     """Check a scenario, and print its fabric, traffic, lower bounds and expected wall time."""
     from emulab.plan.budget import proposal
     from emulab.plan.describe import facts
+    from emulab.plan.pitfalls import pitfalls
     from emulab.plan.plan import SHRINK, make_plans
 
     file_format = figure_format(figure) if figure else ""
@@ -117,7 +119,7 @@ def plan(
         save(
             figure, fabric_drawing(fabrics, "mean load, if spread evenly", file_format), stderr=True
         )
-    plans = list(map(facts, planned))
+    plans: list[dict[str, Any]] = [facts(each) | {"warnings": pitfalls(each)} for each in planned]
     total = round(sum(each["expected_wall_seconds"] for each in plans), 2)
     if as_json:
         print(

@@ -28,6 +28,7 @@ PART_NAMES = dict(zip(PARTS, PARTS, strict=True)) | {
     "communication": "exposed communication",
     "cpu": "CPU",
     "data": "data wait",
+    "checkpoint": "checkpoint stall",
 }
 _STORAGE_KINDS = ("checkpoint", "loader", "storage-bench", "failure")
 
@@ -63,7 +64,11 @@ def job_figures(job: JobResult) -> Iterator[Figure]:
         yield f"worst {noun}", job.jitter.worst_us, show_us
         yield "spread", job.jitter.spread_us, show_us
     if job.scale < 1 and job.jitter:
-        yield f"median {noun} at full size", job.jitter.median_us / job.scale, _show_long
+        yield (
+            f"{'median ' * (job.jitter.count > 1)}{noun} at full size",
+            job.jitter.median_us / job.scale,
+            _show_long,
+        )
     if job.kind == "replay" and job.collectives:
         yield "worst collective", max(each.time_us for each in job.collectives), show_us
         yield "all collectives", sum(each.time_us for each in job.collectives), show_us
@@ -130,5 +135,4 @@ def _projected(projection: Projection, scale: float) -> Iterator[Figure]:
     yield "projected checkpoints", projection.checkpoints, _count
     yield "projected GPU busy", projection.gpu_busy, _share
     yield "projected GPU-hours lost a day", projection.gpu_hours_lost_per_day, _show_hours
-    yield "  give or take", projection.gpu_hours_error_per_day, _show_hours
     yield "projected GPU-hours idle a day", projection.idle_gpu_hours_per_day, _show_hours

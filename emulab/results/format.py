@@ -155,7 +155,6 @@ class Projection(Part):
     steps: int
     gpu_busy: float | None
     gpu_hours_lost_per_day: float
-    gpu_hours_error_per_day: float | None
     idle_gpu_hours_per_day: float | None
 
 

@@ -34,8 +34,6 @@ def project(
         return "a checkpoint outlasts its interval, so no step is quiet; run it without a horizon"
     first = trigger.steps_between(step) * step
     checkpoints = max(math.ceil((trigger.horizon - first) / cycle), 0)
-    deviation = max((statistics.stdev(each) for each in times if len(each) > 1), default=None)
-    samples = len(disturbed) * (1 + len(disturbed) / sum(map(len, times)))
     gpu_hours = len(parent.hosts) * HOURS_A_DAY
     computing = statistics.fmean(graph.compute_seconds for graph in parent.graphs)
     busy = between * computing / cycle
@@ -49,8 +47,5 @@ def project(
         steps=max(round((trigger.horizon - checkpoints * lost) / step), 0),
         gpu_busy=round(busy, 4) if computing else None,
         gpu_hours_lost_per_day=round(gpu_hours * lost / cycle, 4),
-        gpu_hours_error_per_day=None
-        if deviation is None
-        else round(gpu_hours * deviation * math.sqrt(samples) / cycle, 4),
         idle_gpu_hours_per_day=round(gpu_hours * (1 - busy), 4) if computing else None,
     )

@@ -1,0 +1,64 @@
+"""The plan's warnings about designs that are legal but wrong."""
+
+import json
+
+import pytest
+from helpers import plan_of
+from warm import warm_emulab
+
+from emulab.plan.pitfalls import pitfalls
+
+JOBS = {
+    "train": {"kind": "collective", "hosts": ["h0", "h4"], "size": "1MB"},
+    "save": {
+        "kind": "checkpoint",
+        "of": "train",
+        "targets": ["h5"],
+        "size_per_rank": 1,
+        "every": 1,
+    },
+}
+
+
+@pytest.fixture
+def sound(scenario_file):
+    return scenario_file(topology={"leaves": 2, "spines": 4, "hosts_per_leaf": 4}, jobs=JOBS)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        [],
+        ["jobs.save.class=default", "jobs.save.transport=tcp"],
+        ["jobs.save.class=rdma", "networks.storage={}", "jobs.save.network=storage"],
+        ["topology.spines=1", "jobs.train.hosts=[h4, h6]"],
+        ["host.pcie.generation=5"],
+    ],
+)
+def test_a_sound_design_gets_no_warning(sound, settings):
+    assert pitfalls(plan_of(sound, *settings)) == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("classes.rdma.pfc=false", "set classes.rdma.pfc to true"),
+        ("classes.rdma.ecn={kmin: 8MB, kmax: 9MB}", "PFC stops two senders at a queue of 6.62 MB"),
+        ("switch.headroom=10kB", "less than the 29.2 kB"),
+        ("jobs.save.class=rdma", "save shares the class rdma with train"),
+        ("networks.compute.vlan=7", "save shares VLAN 7 with train"),
+        ("topology.spines=1", "leaf0 is oversubscribed 4:1"),
+        ("host.pcie={generation: 3, lanes: 8}", "PCIe 3.0 x8 holds the NIC of h0 and 2 more"),
+        ("host.cross_numa={hosts: [h4], penalty: 30%}", "holds the NIC of h4 to 70 Gb/s"),
+    ],
+)
+def test_each_pitfall_is_named_alone(sound, setting, words):
+    (finding,) = pitfalls(plan_of(sound, setting))
+    assert words in finding
+
+
+def test_plan_prints_them_and_still_succeeds(sound):
+    done = warm_emulab("plan", sound, "--set", "topology.spines=1")
+    assert (done.returncode, "warning: leaf0 is oversubscribed" in done.stdout) == (0, True)
+    facts = json.loads(warm_emulab("plan", sound, "--set", "topology.spines=1", "--json").stdout)
+    assert len(facts["variants"][0]["warnings"]) == 1
