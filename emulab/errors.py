@@ -1,7 +1,9 @@
 """The errors that users see as messages, never as tracebacks."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+
+_MOST_LISTED = 40
 
 
 class BadInput(Exception):
@@ -21,4 +23,13 @@ def suggest(word: str, known: Iterable[str]) -> str:
     choices = list(known)
     if nearest := difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.7):
         return f"did you mean {nearest[0]}?"
-    return f"choose from {', '.join(choices)}" if choices else "there are none"
+    more = f" and {len(choices) - _MOST_LISTED:,} more" * (len(choices) > _MOST_LISTED)
+    return f"choose from {', '.join(choices[:_MOST_LISTED])}{more}" if choices else "there are none"
+
+
+def spelled_as(word: str, known: Collection[str]) -> str | None:
+    """Return the known word that this one is, in whatever letter case."""
+    if word in known:
+        return word
+    alike = [each for each in known if each.lower() == word.lower()]
+    return alike[0] if len(alike) == 1 else None

@@ -1,6 +1,7 @@
 """Checked field types for numbers with units, for scenarios and for plug-ins' parameters."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
@@ -12,26 +13,51 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-def _within(
-    parse: Callable[[object], float], write: Callable[[Any], object], least: float, most: float
-) -> BeforeValidator:
-    def read(value: object) -> float:
-        number = parse(value)
-        if number < least:
-            raise ValueError(f"must be at least {write(least)}, not {value}")
-        if number > most:
-            raise ValueError(f"must be at most {write(most)}, not {value}")
+@dataclass(frozen=True)
+class Range:
+    """Reads one kind of quantity, between two bounds."""
+
+    kind: str
+    parse: Callable[[object], float]
+    write: Callable[[Any], object]
+    least: float
+    most: float
+
+    def read(self, value: object) -> float:
+        number = self.parse(value)
+        if number < self.least:
+            raise ValueError(f"must be at least {self.write(self.least)}, not {value}")
+        if number > self.most:
+            raise ValueError(f"must be at most {self.write(self.most)}, not {value}")
         return number
 
-    return BeforeValidator(read)
+
+@dataclass(frozen=True)
+class Also:
+    """Tells the reference and the JSON Schema what a field's own BeforeValidator lets in."""
+
+    words: str
+    schema: dict[str, Any] = field(hash=False)
 
 
 def count(least: int, most: int) -> BeforeValidator:
-    return _within(units.parse_count, str, least, most)
+    return BeforeValidator(Range("count", units.parse_count, str, least, most).read)
 
 
 def share(least: float = 0, most: float = 1) -> BeforeValidator:
-    return _within(units.parse_share, str, least, most)
+    return BeforeValidator(Range("share", units.parse_share, str, least, most).read)
+
+
+def _size_from(least: int) -> BeforeValidator:
+    return BeforeValidator(Range("size", units.parse_size, units.write_size, least, 10**13).read)
+
+
+def _rate_from(least: float) -> BeforeValidator:
+    return BeforeValidator(Range("rate", units.parse_rate, units.write_rate, least, 16e12).read)
+
+
+def _time_from(least: float) -> BeforeValidator:
+    return BeforeValidator(Range("time", units.parse_time, units.write_time, least, 10**5).read)
 
 
 def lower(value: object) -> object:
@@ -46,26 +72,9 @@ ANY_CASE = BeforeValidator(lower)
 # In `Annotated[T | None, AUTO]`, None is spelled "auto".
 AUTO = BeforeValidator(lambda value: None if is_auto(value) else value)
 
-_LONGEST_TIME = 10**5
-Size = Annotated[
-    int, _within(units.parse_size, units.write_size, 0, 10**13), PlainSerializer(units.write_size)
-]
-Bytes = Annotated[
-    int, _within(units.parse_size, units.write_size, 1, 10**13), PlainSerializer(units.write_size)
-]
-Rate = Annotated[
-    float,
-    _within(units.parse_rate, units.write_rate, 1e3, 16e12),
-    PlainSerializer(units.write_rate),
-]
-Time = Annotated[
-    float,
-    _within(units.parse_time, units.write_time, 0, _LONGEST_TIME),
-    PlainSerializer(units.write_time),
-]
-Period = Annotated[
-    float,
-    _within(units.parse_time, units.write_time, 1e-7, _LONGEST_TIME),
-    PlainSerializer(units.write_time),
-]
+Size = Annotated[int, _size_from(0), PlainSerializer(units.write_size)]
+Bytes = Annotated[int, _size_from(1), PlainSerializer(units.write_size)]
+Rate = Annotated[float, _rate_from(1e3), PlainSerializer(units.write_rate)]
+Time = Annotated[float, _time_from(0), PlainSerializer(units.write_time)]
+Period = Annotated[float, _time_from(1e-7), PlainSerializer(units.write_time)]
 Share = Annotated[float, share()]

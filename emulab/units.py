@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 
 _QUANTITY = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*([^\d\s.,]*)")
+_LONGEST = 200  # characters
 _DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _SIZES = {
     "TiB": 2**40,
@@ -23,14 +24,16 @@ _SIZES = {
 }
 _RATES = {"Tbps": 10**12, "Gbps": 10**9, "Mbps": 10**6, "kbps": 10**3, "bps": 1}
 _TIMES = {name: Decimal(10) ** -(3 * n) for n, name in enumerate(("s", "ms", "us", "ns", "ps"))}
-_READ_TIMES = _TIMES | {"µs": _TIMES["us"], "μs": _TIMES["us"], "sec": _TIMES["s"]}
-_READ_TIMES |= {"min": Decimal(60), "h": Decimal(3600)}
+TIME_UNITS = _TIMES | dict.fromkeys(("µs", "\u03bcs"), _TIMES["us"])  # the micro sign, and mu
+TIME_UNITS |= {f"{name}ec": factor for name, factor in TIME_UNITS.items()}
+TIME_UNITS |= {"min": Decimal(60), "h": Decimal(3600)}
 
 
 def _split(value: object, example: str) -> tuple[Decimal, str]:
     if not isinstance(value, str | int | float):
         raise ValueError(f"must be a single value such as {example}")
-    text = str(value).strip()
+    if len(text := str(value).strip()) > _LONGEST:
+        raise ValueError(f"{text[:20]}... is too long for a value such as {example}")
     if re.search(r"\d,\d", text):
         raise ValueError(f"the comma in {text} is ambiguous; use a point for decimals, or nothing")
     match = _QUANTITY.fullmatch(text)
@@ -48,6 +51,13 @@ def parse_count(value: object) -> int:
     return int(number)
 
 
+def parse_number(value: object) -> float:
+    number, unit = _split(value, "2.5")
+    if unit:
+        raise ValueError(f"{value} must be a number with no unit")
+    return float(number)
+
+
 def parse_share(value: object) -> float:
     number, unit = _split(value, "0.2 or 20%")
     if unit not in ("", "%"):
@@ -57,7 +67,8 @@ def parse_share(value: object) -> float:
 
 def parse_size(value: object) -> int:
     number, unit = _split(value, "10MB or 16MiB")
-    if re.fullmatch(r"(?i:[kmgt]i?)?(b|(?i:bits?))", unit) and not unit.endswith("ib"):
+    # `mib` is MiB from someone who types no capitals, but `Mib` is how mebibits are written.
+    if re.fullmatch(r"(?i:[kmgt]i?)?(b|(?i:bits?))", unit) and not re.fullmatch("[kmgt]ib", unit):
         raise ValueError(f"{value} reads as bits; a size is in bytes, with a capital B")
     factors = {"": 1} | {name.lower(): factor for name, factor in _SIZES.items()}
     if unit.lower() not in factors:
@@ -72,21 +83,22 @@ def parse_rate(value: object) -> float:
     number, unit = _split(value, "100Gbps")
     if not unit:
         raise ValueError(f"{value} needs a unit, such as {value}Gbps")
-    match = re.fullmatch(r"(?i)([kmgt]?)(|bit|bit/s|bps|b/s|be)", unit)
+    match = re.fullmatch(r"(?i)([kmgt]?)(|be|bits?(?:/s|/sec)?|(b|bps|b/s|b/sec))", unit)
     if not match:
         raise ValueError(f"unknown unit in {value}; use Mbps, Gbps or GB/s")
-    if match[2] in ("BPS", "B/S"):
+    is_bytes = match[2] in ("Bps", "B/s", "B/sec")
+    if match[3] and match[3].startswith("B") and not is_bytes:
         raise ValueError(f"{value} may be bits or bytes; write Gbps or GB/s")
-    return float(number * _DECIMAL[match[1].lower()] * (8 if match[2] in ("Bps", "B/s") else 1))
+    return float(number * _DECIMAL[match[1].lower()] * (8 if is_bytes else 1))
 
 
 def parse_time(value: object) -> float:
     number, unit = _split(value, "300us")
     if not unit:
         raise ValueError(f"{value} needs a unit, such as {value}us or {value}ms")
-    if unit.lower() not in _READ_TIMES:
+    if unit.lower() not in TIME_UNITS:
         raise ValueError(f"unknown unit in {value}; use ns, us, ms, s, min or h")
-    return float(number * _READ_TIMES[unit.lower()])
+    return float(number * TIME_UNITS[unit.lower()])
 
 
 def _exact(value: float, units: Mapping[str, Decimal | int]) -> str:

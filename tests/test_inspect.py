@@ -40,7 +40,8 @@ def test_a_trace_without_a_rank_says_so(sample):
         (lambda raw: raw[:-20], "cut off"),
         (lambda raw: gzip.compress(raw)[:-20], "cut-off gzip"),
         (lambda _: b'{"runs": []}', "no traceEvents"),
-        (lambda _: b"", "neither"),
+        (lambda _: b"", "is empty"),
+        (lambda _: b"Dear reader", "neither"),
         (lambda _: bytes.fromhex("d4c3b2a1"), "damaged capture"),
     ],
 )

@@ -30,7 +30,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     for key in ("sends", "receives"):
         if (each := facts.get(key)) and each["count"]:
             peers = ", ".join(map(str, each["peers"][:MOST_LISTED]))
-            yield f"{key}: {each['count']}, of {each['bytes']:,} bytes in all, with ranks {peers}"
+            others = f", with ranks {peers}" * bool(peers)
+            yield f"{key}: {each['count']}, of {each['bytes']:,} bytes in all{others}"
     for run in (run for run in facts.get("runs", ()) if run["rows"]):
         yield (
             f"{run['op'] or 'a collective'}: {run['rows']} rows from {run['least_bytes']:,} to "

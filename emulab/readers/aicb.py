@@ -1,17 +1,18 @@
 """The workload files of SimAI and AICB."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from emulab import units
 from emulab.errors import BadInput
-from emulab.readers.files import lines_of
+from emulab.readers.files import check_count, first_records, records_of
 
 PHASES = ("forward", "input_gradient", "weight_gradient")
 _OP = re.compile(r"(ALLREDUCE|ALLGATHER|REDUCESCATTER|ALLTOALL)(_EP|_DP_EP)?")
 _SETTINGS = {
-    "model_parallel_NPU_group": "tensor_parallel",
+    "model_parallel_npu_group": "tensor_parallel",
     "ep": "expert_parallel",
     "pp": "pipeline_parallel",
     "vpp": "virtual_stages",
@@ -74,25 +75,38 @@ def _totals(phases: list[Phase]) -> dict[str, dict[str, int]]:
 
 
 def looks_like_workload(raw: bytes) -> bool:
-    first, second = [*(words for _, words in lines_of(raw[:4096])), [""], []][:2]
-    return bool(re.fullmatch(r"[A-Z_]+", first[0])) and len(second) == 1 and second[0].isdecimal()
+    first, second = map(" ".join, first_records(raw))
+    return bool(re.match(r"[A-Za-z_]+( |$)", first) and re.fullmatch(r"\d{1,18}", second))
+
+
+def _settings(header: list[str]) -> dict[str, int]:
+    settings = {}
+    for key, value in itertools.pairwise([*" ".join(header).replace(":", " ").split(), ""]):
+        if name := _SETTINGS.get(key.lower()):
+            if name in settings:
+                raise ValueError(f"{key} is given twice")
+            settings[name] = units.parse_count(value)
+    return settings
+
+
+def _phase(compute_ns: str, word: str, size: str) -> Phase:
+    return Phase(units.parse_count(compute_ns), word.upper(), units.parse_count(size))
 
 
 def parse_workload(raw: bytes, source: str) -> Workload:
-    (number, header), (_, (declared,)), *lines = lines_of(raw)
+    if not looks_like_workload(raw):
+        raise BadInput(f"{source} is no AICB workload: one starts with a policy and a row count")
+    lines = records_of(raw)
+    (number, header), (second, declared) = next(lines), next(lines)
+    check_count(declared_rows := units.parse_count(declared[0]), "rows", f"{source}:{second}")
     rows = []
     try:
-        pairs = re.findall(r"(\w+):? ?(?<=[: ])([-\d]\S*)", " ".join(header[1:]))
-        settings = {
-            _SETTINGS[key]: units.parse_count(value) for key, value in pairs if key in _SETTINGS
-        }
-        for number, words in lines[: int(declared)]:  # noqa: B007  # for the message
+        settings = _settings(header[1:])
+        for number, words in itertools.islice(lines, declared_rows):  # noqa: B007  # for the message
             if len(words) != 12:
                 raise ValueError(f"a row has 12 fields, not {len(words)}")
             triples = (words[first : first + 3] for first in (2, 5, 8))
-            rows.append(
-                tuple(Phase(units.parse_count(t), op, units.parse_count(s)) for t, op, s in triples)
-            )
+            rows.append(tuple(_phase(*triple) for triple in triples))
     except ValueError as error:
         raise BadInput(f"{source}:{number}: {error}") from None
-    return Workload(header[0], settings, int(declared), rows)
+    return Workload(header[0].upper(), settings, declared_rows, rows)

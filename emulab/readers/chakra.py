@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from emulab.errors import BadInput
-from emulab.readers.files import read_input
+from emulab.readers.files import check_count, read_input
 
 COMPUTE, SEND, RECEIVE, COLLECTIVE = 4, 5, 6, 7
 OPS = (
@@ -86,7 +86,8 @@ class _Message:
     def integer(self) -> int:
         """Return an attribute's value, in whichever type it has."""
         zigzag = sum(map(self.number, _ZIGZAG))
-        return sum(map(self.number, _PLAIN)) + (zigzag >> 1 ^ -(zigzag & 1))
+        plain = sum(map(self.number, _PLAIN))
+        return plain - (plain >> 63 << 64) + (zigzag >> 1 ^ -(zigzag & 1))
 
 
 class Node(NamedTuple):
@@ -134,7 +135,10 @@ def _read_rank(path: Path) -> Rank:
             message = _Message.parse(block)
             if message.number(1) in nodes:
                 raise BadInput(f"{path} has two nodes with the id {message.number(1)}")
-            nodes[message.number(1)] = _node(message)
+            nodes[message.number(1)] = node = _node(message)
+            if min(node.size, node.peer or 0) < 0:
+                raise BadInput(f"{path}: node {message.number(1)} has a negative size or rank")
+            check_count(len(nodes), "nodes", str(path))
     except _CutOff:
         raise BadInput(f"{path} is cut off or damaged after {len(nodes)} nodes") from None
     if not nodes:
@@ -179,7 +183,7 @@ def trace_facts(number: int, ranks: list[Rank]) -> dict[str, Any]:
 
     def transfers(kind: int) -> dict[str, Any]:
         own = [node for node in nodes if node.kind == kind]
-        return total(own) | {"peers": sorted({node.peer or 0 for node in own})}
+        return total(own) | {"peers": sorted({node.peer for node in own if node.peer is not None})}
 
     computing = [node.duration_us for node in nodes if node.kind == COMPUTE]
     ops = dict.fromkeys(node.op for node in nodes if node.op)
@@ -195,5 +199,15 @@ def trace_facts(number: int, ranks: list[Rank]) -> dict[str, Any]:
         "collectives": {op: total([node for node in nodes if node.op == op]) for op in ops},
         "sends": transfers(SEND),
         "receives": transfers(RECEIVE),
-        "notes": [],
+        "notes": list(_doubts(nodes, len(ranks))),
     }
+
+
+def _doubts(nodes: list[Node], ranks: int) -> Iterator[str]:
+    talking = [node for node in nodes if node.kind in (SEND, RECEIVE, COLLECTIVE)]
+    if talking and ranks == 1:
+        yield "no other rank's file lies beside it, so the job may have more ranks than 1"
+    if count := sum(not node.size and node.op != "barrier" for node in talking):
+        yield f"{count} of its sends, receives and collectives give no size, and count as 0 bytes"
+    if count := sum(node.peer is None and not node.op for node in talking):
+        yield f"{count} of its sends and receives do not name the other rank"

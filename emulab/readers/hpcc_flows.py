@@ -2,12 +2,13 @@
 
 import bisect
 import itertools
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from emulab import units
 from emulab.errors import BadInput
-from emulab.readers.files import lines_of
+from emulab.readers.files import check_count, first_records, records_of
 
 _LAYOUTS = {
     "hpcc": ("src", "dst", "priority", "port", "size", "start"),
@@ -15,6 +16,7 @@ _LAYOUTS = {
     "ns3-rdma": ("src", "dst", "priority", "size", "start", "stop"),
 }
 _NS3_RDMA_PACKET = 1000  # bytes; that dialect counts packets
+_LAST_PORT = 65535
 
 
 class Record(NamedTuple):
@@ -26,7 +28,7 @@ class Record(NamedTuple):
 
 
 def looks_like_flows(raw: bytes) -> bool:
-    first, second = ([*(words for _, words in lines_of(raw[:4096])), [], []])[:2]
+    first, second = first_records(raw)
     return len(first) == 1 and first[0].isdecimal() and len(second) in (5, 6)
 
 
@@ -35,22 +37,23 @@ def _dialect(rows: list[list[str]], source: str) -> str:
     if len(rows[0]) == 5:
         return "conweave"
     try:
-        pairs = [(float(row[4]), float(row[5])) for row in rows if len(row) == 6]
+        ends = [tuple(map(units.parse_number, row[3:])) for row in rows if len(row) == 6]
     except ValueError:
         return "hpcc"  # whose reader names the fault
-    if not all(fifth.is_integer() for fifth, _ in pairs):
+    if not ends or any(fifth >= sixth for _, fifth, sixth in ends):
+        return "hpcc"
+    if any(fourth > _LAST_PORT or not fifth.is_integer() for fourth, fifth, _ in ends):
         return "ns3-rdma"
-    if pairs and all(fifth < sixth for fifth, sixth in pairs):
-        raise BadInput(f"{source} may count bytes or packets; set dialect to hpcc or ns3-rdma")
-    return "hpcc"
+    raise BadInput(f"{source} may count bytes or packets; set dialect to hpcc or ns3-rdma")
 
 
 def parse_flows(raw: bytes, source: str, dialect: str | None = None) -> tuple[str, list[Record]]:
     """Return the dialect, and as many records as the first line counts."""
-    lines = lines_of(raw)
+    lines = records_of(raw)
     number, header = next(lines, (1, [""]))
-    if not (header[0].isdecimal() and len(header[0]) < 10 and int(header[0])):
+    if not (len(header) == 1 and re.fullmatch(r"\d{1,18}", header[0]) and int(header[0])):
         raise BadInput(f"{source}:{number}: a flow file starts with its count of flows, 1 or more")
+    check_count(int(header[0]), "flows", f"{source}:{number}")
     rows = list(itertools.islice(lines, int(header[0])))
     if len(rows) < int(header[0]):
         raise BadInput(f"{source} counts {int(header[0]):,} flows, but holds {len(rows):,}")
@@ -65,7 +68,7 @@ def parse_flows(raw: bytes, source: str, dialect: str | None = None) -> tuple[st
                 units.parse_count(fields[key]) for key in Record._fields[:4]
             )
             size *= _NS3_RDMA_PACKET if dialect == "ns3-rdma" else 1
-            start = units.parse_time(f"{fields['start']}s")
+            start = units.parse_number(fields["start"])
         except ValueError as error:
             raise BadInput(f"{source}:{number}: {error}") from None
         records.append(Record(src, dst, priority, max(size, 1), start))
@@ -115,24 +118,28 @@ class Sizes:
 
 
 def looks_like_sizes(raw: bytes) -> bool:
-    _, first = next(lines_of(raw[:4096]), (0, []))
-    return len(first) == 2 and all(word.replace(".", "").isdecimal() for word in first)
+    first, _ = first_records(raw)
+    return len(first) == 2 and all(re.fullmatch(r"[\d.][-+\d.,eE]*%?", word) for word in first)
 
 
 def parse_sizes(raw: bytes, source: str) -> Sizes:
     """The shares may be percent or fractions."""
     points = [(0.0, 0.0)]
-    for number, words in lines_of(raw):
+    for number, words in records_of(raw):
         try:
             if len(words) != 2:
                 raise ValueError("a line is a size in bytes, and the share of flows up to it")
-            size, share = map(units.parse_share, (words[0], words[1].rstrip("%")))
+            size, share = map(units.parse_number, (words[0], words[1].removesuffix("%")))
             if size < points[-1][0] or share < points[-1][1]:
                 raise ValueError("sizes and shares must not fall")
         except ValueError as error:
             raise BadInput(f"{source}:{number}: {error}") from None
         points.append((size, share))
+        check_count(len(points) - 1, "points", f"{source}:{number}")
     largest, whole = points[-1]
     if whole not in (1, 100) or largest < 1:
         raise BadInput(f"{source} must end at a share of 1 or 100, with a size of a byte or more")
-    return Sizes([size for size, _ in points[1:]], [share / whole for _, share in points[1:]])
+    sizes = Sizes([size for size, _ in points[1:]], [share / whole for _, share in points[1:]])
+    if sizes.mean < 0.5:
+        raise BadInput(f"{source} gives flows a mean size of 0 bytes")
+    return sizes

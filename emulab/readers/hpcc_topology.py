@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from emulab import units
 from emulab.errors import BadInput
-from emulab.readers.files import lines_of
+from emulab.readers.files import Line, check_count, first_records, records_of
 
 _Value = TypeVar("_Value")
 _MOST_NODES = 10**6
@@ -44,7 +44,7 @@ class Topology:
         return {
             "kind": "graph",
             "hosts": len(hosts),
-            "host_ids": hosts if hosts[-1:] != [len(hosts) - 1] else None,
+            **({"host_ids": hosts} if hosts[-1:] != [len(hosts) - 1] else {}),
             "switches": [names[node] for node in self.switches],
             "nvswitches": [names[node] for node in self.nvswitches],
             "links": [
@@ -52,7 +52,7 @@ class Topology:
                     "between": [names[end] for end in link.ends],
                     "rate": units.write_rate(link.rate),
                     "delay": units.write_time(link.delay),
-                    "loss": link.loss or None,
+                    **({"loss": link.loss} if link.loss else {}),
                 }
                 for link in self.links
             ],
@@ -96,7 +96,7 @@ class Topology:
 
 
 def looks_like_topology(raw: bytes) -> bool:
-    _, header = next(lines_of(raw[:4096]), (0, []))
+    header, _ = first_records(raw)
     return len(header) >= 3 and all(word.isdecimal() for word in header[:3])
 
 
@@ -104,10 +104,16 @@ def _rate(word: str) -> float:
     return units.parse_rate(word if word[-1].isalpha() else f"{word}bps")
 
 
+def _loss(word: str) -> float:
+    if (share := units.parse_share(word)) > 1:
+        raise ValueError(f"the error rate {word} is above 1")
+    return share
+
+
 class _Words:
     """The counts in the header rule: published files go on with unused rows and prose."""
 
-    def __init__(self, lines: Iterator[tuple[int, list[str]]], source: str) -> None:
+    def __init__(self, lines: Iterator[Line], source: str) -> None:
         self._words = ((number, word) for number, words in lines for word in words)
         self._source = source
 
@@ -121,7 +127,7 @@ class _Words:
 
 
 def parse_topology(raw: bytes, source: str) -> Topology:
-    lines = lines_of(raw)
+    lines = records_of(raw)
     number, header = next(lines, (1, []))
     dialect = {3: "hpcc", 4: "powertcp", 6: "reverie"}.get(len(header))
     dialect = "simai" if len(header) == 6 and header[5][0].isalpha() else dialect
@@ -134,7 +140,10 @@ def parse_topology(raw: bytes, source: str) -> Topology:
     nodes, links = counts[0], counts[-1]
     nvswitches, switches = counts[2:4] if dialect == "simai" else (0, counts[1])
     if nodes > _MOST_NODES:
-        raise BadInput(f"{source}:{number}: {nodes:,} nodes are more than {_MOST_NODES:,}")
+        raise BadInput(f"{source}:{number}: {nodes:,} nodes are over the limit of {_MOST_NODES:,}")
+    check_count(links, "links", f"{source}:{number}")
+    if not links:
+        raise BadInput(f"{source}:{number}: as a topology's header, this counts no links")
 
     def node(word: str) -> int:
         if (found := units.parse_count(word)) >= nodes:
@@ -150,7 +159,7 @@ def parse_topology(raw: bytes, source: str) -> Topology:
             (words.take(node, what), words.take(node, what)),
             words.take(_rate, what),
             words.take(units.parse_time, what),
-            words.take(units.parse_share, what),
+            words.take(_loss, what),
         )
         for what in (f"link {n + 1} of {links}" for n in range(links))
     ]

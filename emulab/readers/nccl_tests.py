@@ -1,13 +1,24 @@
 """The logs that nccl-tests prints."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from emulab import units
 from emulab.errors import BadInput
 from emulab.readers.files import lines_of
 
-_RANK = re.compile(r"# Rank (\d+) .*?\bon (\S+) device \d+ \[.*?\] ?(.*)")
+# A terminal's colours, and the tags of mpirun.
+_DECORATION = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|\[[\d,]+\]<std(out|err)>:|(?<! )\[\d+\]")
+_START = re.compile(r"# (nccl-tests version|Collective test starting|nThread)")
+_RANK = re.compile(r"# Rank (\d{1,9}) .*?\bon (\S+) device \d+(?: \[.*?\])? ?(.*)")
+_COLUMNS = re.compile(r"\bsize count (\S+ ){1,8}busbw")
+_ROW = re.compile(r"(?<!\S)\d[\d,]* \d[\d,]* (u?int|b?float|half|double|char|b?fp?\d)\w*(?!\S)")
+_FIGURES = re.compile(r"\d([-+:.\de ]|N/A)*")
+_DEBUG = re.compile(r":\d+:\d+ \[\d+\] (\S+ )?NCCL (INFO|WARN|TRACE)")
+_FAILURE = re.compile(r"Test (NCCL |CUDA |HIP )?failure|Out of bounds values : \d+ FAILED")
 _TIMES = ("time", "cputime")
 
 
@@ -29,13 +40,19 @@ class Log:
     rows: list[Row] = field(default_factory=list)
     average_GBps: float | None = None
     failure: str | None = None
+    unread_lines: list[int] = field(default_factory=list)  # where rows start that are not whole
+
+    @property
+    def lists_every_rank(self) -> bool:
+        return bool(self.gpus) and max(self.gpus) == len(self.gpus) - 1
 
     def facts(self) -> dict[str, Any]:
         peak = max(self.rows, key=lambda row: row.busbw_GBps, default=None)
+        hosts = {host for host, _ in self.gpus.values()}
         return {
             "op": self.op,
-            "ranks": len(self.gpus) or None,
-            "hosts": len({host for host, _ in self.gpus.values()}) or None,
+            "ranks": len(self.gpus) if self.lists_every_rank else None,
+            "hosts": len(hosts) if self.lists_every_rank else None,
             "gpu": next((gpu for _, gpu in self.gpus.values()), None),
             "rows": len(self.rows),
             "least_bytes": min((row.size for row in self.rows), default=None),
@@ -51,53 +68,101 @@ class Log:
         }
 
 
+def _lines(raw: bytes) -> Iterator[tuple[int, str]]:
+    for number, words in lines_of(raw):
+        yield number, " ".join(_DECORATION.sub(" ", " ".join(words)).split())
+
+
 def looks_like_log(raw: bytes) -> bool:
-    lines = (words for _, words in lines_of(raw[: 2**20]))
-    return any(
-        words[:2] in (["#", "nThread"], ["#", "nccl-tests"]) or "busbw" in words for words in lines
-    )
+    return any(_START.search(line) or _COLUMNS.search(line) for _, line in _lines(raw[: 2**20]))
 
 
 def _row(columns: list[str], words: list[str]) -> Row | None:
-    """A blank `redop` or `root` shifts the figures, so they are counted from the right."""
-    figures = columns[next((n for n, name in enumerate(columns) if name in _TIMES), len(columns)) :]
-    if not figures or len(words) < len(figures) + 2 or not (words[0] + words[1]).isdecimal():
+    """Return the row if it is whole. A label such as `redop` may be blank, but no figure may."""
+    first = next((n for n, name in enumerate(columns) if name in _TIMES), len(columns))
+    names, values = columns[first:], words[2:]
+    for label in columns[2:first]:
+        if values and re.fullmatch(r"-?\d+" if label == "root" else r"[A-Za-z].*", values[0]):
+            values = values[1:]
+    if len(values) != len(names) + ("timestamp" in names):  # which is two words
         return None
-    values = list(zip(figures, words[-len(figures) :], strict=True))
+    wanted = values[:1] + [values[n] for n, name in enumerate(names) if name == "busbw"]
     try:
-        bandwidths = [float(value) for name, value in values if name == "busbw"]
-        return Row(int(words[0]), float(values[0][1]), bandwidths[0], bandwidths[-1])
+        time_us, *bandwidths = map(units.parse_number, wanted)
+        return Row(int(words[0]), time_us, bandwidths[0], bandwidths[-1])
     except (ValueError, IndexError):
         return None
 
 
-def parse_logs(raw: bytes, source: str) -> list[Log]:
-    logs = [Log()]
-    for _, words in lines_of(raw):
-        line = " ".join(words)
-        begins = line.startswith(
-            ("# nccl-tests version", "# Collective test starting", "# nThread")
-        )
-        if begins and (logs[-1].columns or logs[-1].failure):
-            logs.append(Log(version=logs[-1].version))
-        log = logs[-1]
-        if found := re.match(r"# nccl-tests version (\S+)", line):
+class _Reader:
+    """A launcher may put its own words before each line, and debug lines may cut a row apart."""
+
+    def __init__(self) -> None:
+        self.logs = [Log()]
+        self._hosts: set[str] = set()
+        self._prefix = 0  # words
+        self._begun: list[str] = []  # of a row
+
+    def read(self, number: int, line: str) -> None:
+        line = self._without_debug(line)
+        columns = _COLUMNS.search(line)
+        log = self.logs[-1]
+        if (columns and log.rows) or (
+            _START.search(line) and (log.columns or log.failure or log.gpus)
+        ):
+            self.logs.append(log := Log(version=log.version))
+            self._begun = []
+        if found := re.search(r"# nccl-tests version (\S+)", line):
             log.version = found[1]
-        elif found := re.match(r"# Collective test starting: (\w+?)(_perf.*)?$", line):
+        elif found := re.search(r"# Collective test starting: (\w+?)(_perf.*)?$", line):
             log.op = found[1].replace("_", "")
-        elif found := _RANK.match(line):
+        elif found := _RANK.search(line):
+            if int(found[1]) in log.gpus:
+                log.failure = f"rank {found[1]} is listed twice, so separate runs are mixed here"
             log.gpus[int(found[1])] = found[2], found[3]
-        elif found := re.match(r"# Avg bus bandwidth : (\d+\.?\d*(e[-+]\d+)?)", line):
-            log.average_GBps = float(found[1])
-        elif words[:2] == ["#", "size"]:
-            log.columns = words[1:]
-        elif re.search(r"Test (NCCL |CUDA )?failure|Out of bounds values : \d+ FAILED", line):
+            self._hosts.add(found[2])
+        elif found := re.search(r"# Avg bus bandwidth ?: (\S+)", line):
+            with contextlib.suppress(ValueError):
+                log.average_GBps = units.parse_number(found[1])
+        elif columns:
+            log.columns = line[columns.start() :].split()
+            self._prefix = len(line[: columns.start()].rstrip("# ").split())
+        elif _FAILURE.search(line):
             log.failure = log.failure or line.lstrip("#. ")
-        elif row := _row(log.columns, words):
+        else:
+            self._read_figures(log, number, line)
+
+    def _without_debug(self, line: str) -> str:
+        """A debug line starts with its host's name, with no space between it and a cut row."""
+        if not (found := _DEBUG.search(line)):
+            return line
+        before, _, word = line[: found.start()].rpartition(" ")
+        own = next((word[:n] for n in range(min(len(word), 16)) if word[n:] in self._hosts), "")
+        return f"{before} {own}".strip()
+
+    def _read_figures(self, log: Log, number: int, line: str) -> None:
+        if found := _ROW.search(line):
+            self._begun = line[found.start() :].split()
+            log.unread_lines.append(number)
+        elif self._begun and _FIGURES.fullmatch(rest := " ".join(line.split()[self._prefix :])):
+            self._begun += rest.split()
+        else:
+            return
+        if row := _row(log.columns, self._begun):
             log.rows.append(row)
-    if not any(log.rows or log.failure for log in logs):
+            log.unread_lines.pop()
+            self._begun = []
+
+
+def parse_logs(raw: bytes, source: str) -> list[Log]:
+    reader = _Reader()
+    for number, line in _lines(raw):
+        reader.read(number, line)
+    if not any(log.rows or log.failure for log in reader.logs):
+        if unread := [number for log in reader.logs for number in log.unread_lines]:
+            raise BadInput(f"{source}:{unread[0]}: this row does not fit the column names above it")
         raise BadInput(f"{source} is a log of nccl-tests, but holds no row of results")
-    return logs
+    return reader.logs
 
 
 def log_facts(logs: list[Log]) -> dict[str, Any]:
@@ -108,6 +173,15 @@ def log_facts(logs: list[Log]) -> dict[str, Any]:
             notes.append(f"{name} failed after {len(log.rows)} rows: {log.failure}")
         elif log.average_GBps is None:
             notes.append(f"{name} is cut off after {len(log.rows)} rows")
+        if log.unread_lines:
+            notes.append(
+                f"{name} has rows that are not whole, and are left out: "
+                f"{len(log.unread_lines)}, the first on line {log.unread_lines[0]}"
+            )
+        if log.gpus and not log.lists_every_rank:
+            notes.append(f"{name} lists only some of its ranks")
+        if "cputime" in log.columns:
+            notes.append(f"{name} gives the CPU's time to launch, not the collective's")
         if run["hosts"] == 1:
             notes.append(f"{name} stayed on one host, so it measures that server and no network")
     first = {key: runs[0][key] for key in ("ranks", "hosts")}

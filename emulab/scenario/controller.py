@@ -1,5 +1,6 @@
 """The section of a scenario that sets the controller up."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,8 +8,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from emulab import shipped
-from emulab.errors import suggest
+from emulab.errors import spelled_as, suggest
 from emulab.quantities import ANY_CASE, Period, Section, Time, count
+from emulab.readers.files import is_file
 
 # What an app would get wrong behind the flow cache, whose packets reach no OpenFlow counter.
 COUNTER_USES = re.compile(
@@ -19,11 +21,14 @@ COUNTER_USES = re.compile(
 
 def _known_app(app: str) -> str:
     if app.endswith(".py"):
-        if not Path(app).is_file():
+        if not is_file(app):
             raise ValueError(f"there is no file {app}")
-    elif app not in shipped.controllers():
+        if not os.access(app, os.R_OK):
+            raise ValueError(f"cannot read {app}")
+        return app
+    if not (name := spelled_as(app, shipped.controllers())):
         raise ValueError(f"there is no shipped app {app}; {suggest(app, shipped.controllers())}")
-    return app
+    return name
 
 
 class Remote(Section):

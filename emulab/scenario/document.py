@@ -4,7 +4,6 @@ Scalars stay text, and the schema converts them. So YAML's own guesses (`no` as 
 eight, `1:30` as ninety) never apply.
 """
 
-import codecs
 import copy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,10 +12,8 @@ from typing import Any
 import yaml
 
 from emulab.errors import BadInput
-
-LARGEST_FILE = 16 * 2**20
-MOST_VALUES = 1_000_000  # after aliases are expanded
-DEEPEST = 32
+from emulab.scenario import yaml_text
+from emulab.scenario.yaml_text import SyntaxFault
 
 Key = tuple[str | int, ...]
 
@@ -30,6 +27,7 @@ class Origin:
     source: str
     line: int | None
     folder: Path  # relative paths start here
+    is_blank: bool = False  # whether the key has nothing after it, not even null
 
     def __str__(self) -> str:
         return self.source if self.line is None else f"{self.source}:{self.line}"
@@ -80,90 +78,72 @@ class Document:
 
 def read(path: Path, source: str) -> Document:
     """Read a YAML or JSON file. `source` is its name in messages."""
-    try:
-        with path.open("rb") as file:
-            raw = file.read(LARGEST_FILE + 1)
-    except OSError as error:
-        raise BadInput(f"{source}: cannot read it: {error.strerror}") from None
-    if len(raw) > LARGEST_FILE:
-        raise BadInput(f"{source}: the file is larger than {LARGEST_FILE >> 20} MiB")
-    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{source}:{line}: this is not UTF-8 text; save it as UTF-8") from None
-    if text.lstrip().startswith("{"):
-        text = text.replace("\t", " ")  # JSON may be indented with tabs, which YAML forbids
-    return parse(text, Origin(source, 1, path.absolute().parent))
+    return parse(yaml_text.read_text(path, source), Origin(source, 1, path.absolute().parent))
 
 
 def parse(text: str, start: Origin) -> Document:
     """Parse YAML text. Lines are counted only if `start` has one."""
-
-    def at(mark: yaml.Mark | None) -> Origin:
-        line = mark.line + 1 if mark and start.line else start.line
-        return Origin(start.source, line, start.folder)
-
+    converter = _Converter(start)
     try:
-        root = yaml.compose(text, Loader=yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        cause = f"{error.problem}"
-        if "'\\t'" in cause:
-            cause = "a tab; YAML takes spaces only"
-        elif error.context and error.context_mark and start.line:
-            cause += f", {error.context} from line {error.context_mark.line + 1}"
-        raise BadInput(f"{at(error.problem_mark)}: not valid YAML: {cause}") from None
-    except yaml.YAMLError as error:
-        raise BadInput(f"{start}: not valid YAML: {str(error).splitlines()[0]}") from None
-    except RecursionError:
-        raise BadInput(f"{start}: nested more than {DEEPEST} deep") from None
+        if root := yaml_text.compose(text):
+            converter.document.data = converter.convert(root, ())
+    except SyntaxFault as fault:
+        raise BadInput(f"{converter.at(fault.mark)}: {fault}") from None
+    return converter.document
 
-    document = Document(None, {(): start})
 
-    def convert(node: yaml.Node, key: Key) -> Any:
-        if len(key) > DEEPEST:
-            raise BadInput(f"{at(node.start_mark)}: nested more than {DEEPEST} deep")
-        if len(document.origins) > MOST_VALUES:
-            raise BadInput(f"{start}: more than {MOST_VALUES:,} values once aliases are expanded")
+_Entries = dict[str, tuple[yaml.Node, yaml.Node]]
+
+
+class _Converter:
+    def __init__(self, start: Origin) -> None:
+        self.document = Document(None, {(): start})
+        self._start = start
+        self._merged: dict[int, _Entries] = {}
+
+    def at(self, mark: yaml.Mark | None, is_blank: bool = False) -> Origin:
+        line = mark.line + 1 if mark and self._start.line else self._start.line
+        return Origin(self._start.source, line, self._start.folder, is_blank)
+
+    def convert(self, node: yaml.Node, key: Key) -> Any:
+        origins = self.document.origins
+        if len(key) > yaml_text.DEEPEST:  # an alias inside its own anchor has no end
+            raise SyntaxFault(yaml_text.TOO_DEEP, node.start_mark)
+        if len(origins) > yaml_text.MOST_VALUES:
+            raise SyntaxFault(yaml_text.TOO_MANY)
         if isinstance(node, yaml.ScalarNode):
-            return None if node.tag.endswith(":null") else node.value
+            return None if node.tag.endswith(":null") else yaml_text.text_of(node)
         if isinstance(node, yaml.SequenceNode):
+            yaml_text.check_punctuation(node)
             for index, item in enumerate(node.value):
-                document.origins[(*key, index)] = at(item.start_mark)
-            return [convert(item, (*key, index)) for index, item in enumerate(node.value)]
+                origins[(*key, index)] = self.at(item.start_mark)
+            return [self.convert(item, (*key, index)) for index, item in enumerate(node.value)]
         mapping = {}
-        for name, (name_node, value) in entries(node, key, 0).items():
-            document.origins[(*key, name)] = at(name_node.start_mark)
-            mapping[name] = convert(value, (*key, name))
+        for name, (name_node, value) in self._entries(node, key, 0).items():
+            origins[(*key, name)] = self.at(name_node.start_mark, yaml_text.is_blank(value))
+            mapping[name] = self.convert(value, (*key, name))
         return mapping
 
-    merged: dict[int, dict[str, tuple[yaml.Node, yaml.Node]]] = {}
-
-    def entries(node: yaml.Node, key: Key, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+    def _entries(self, node: yaml.Node, key: Key, depth: int) -> _Entries:
         """Return a mapping's entries, with those that `<<` brings in."""
-        if id(node) in merged:
-            return merged[id(node)]
-        if not isinstance(node, yaml.MappingNode) or depth > DEEPEST:
-            raise BadInput(f"{at(node.start_mark)}: << takes a mapping other than its own")
-        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
-        inherited: dict[str, tuple[yaml.Node, yaml.Node]] = {}
-        for name, value in node.value:
-            if not isinstance(name, yaml.ScalarNode):
-                raise BadInput(f"{at(name.start_mark)}: a key must be a single word")
-            if name.tag.endswith(":merge"):
+        if id(node) in self._merged:
+            return self._merged[id(node)]
+        if not isinstance(node, yaml.MappingNode) or depth > yaml_text.DEEPEST:
+            raise SyntaxFault("<< takes a mapping other than its own", node.start_mark)
+        yaml_text.check_punctuation(node)
+        own: _Entries = {}
+        inherited: _Entries = {}
+        for name_node, value in node.value:
+            if not isinstance(name_node, yaml.ScalarNode):
+                raise SyntaxFault("a key must be a single word", name_node.start_mark)
+            if name_node.tag.endswith(":merge"):
                 for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    inherited = entries(other, key, depth + 1) | inherited
-            elif name.value in own:
-                first = own[name.value][0].start_mark.line + 1
-                document.faults.append(
-                    f"{at(name.start_mark)}: {dotted((*key, name.value))}: "
-                    f"given twice, first on line {first}"
+                    inherited = self._entries(other, key, depth + 1) | inherited
+            elif (name := yaml_text.text_of(name_node)) in own:
+                self.document.faults.append(
+                    f"{self.at(name_node.start_mark)}: {dotted((*key, name))}: "
+                    f"given twice, first on line {own[name][0].start_mark.line + 1}"
                 )
             else:
-                own[name.value] = (name, value)
-        merged[id(node)] = inherited | own
-        return merged[id(node)]
-
-    document.data = convert(root, ()) if root else None
-    return document
+                own[name] = (name_node, value)
+        return self._merged.setdefault(id(node), inherited | own)

@@ -125,6 +125,9 @@ def merge_classes(given: object) -> object:
     """Lay the user's classes over the default ones, key by key."""
     if not isinstance(given, dict):
         return given
+    for name in given:
+        if name not in DEFAULT_CLASSES and name.lower() in DEFAULT_CLASSES:
+            raise ValueError(f"write {name} as {name.lower()}, or give a new class another name")
     merged = {**DEFAULT_CLASSES, **given}
     for name, defaults in DEFAULT_CLASSES.items():
         own = given.get(name)

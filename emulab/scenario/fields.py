@@ -10,7 +10,7 @@ from pydantic import (
     ValidationInfo,
 )
 
-from emulab.errors import suggest
+from emulab.errors import spelled_as, suggest
 from emulab.quantities import lower
 
 MAIN_NETWORK = "compute"
@@ -45,9 +45,10 @@ def _distinct(hosts: list[str]) -> list[str]:
 
 def _defined(noun: str, plural: str) -> AfterValidator:
     def check(name: str, info: ValidationInfo) -> str:
-        if info.context and name not in (known := getattr(info.context, plural)):
+        known = getattr(info.context, plural) if info.context else [name]
+        if (found := spelled_as(name, known)) is None:
             raise ValueError(f"there is no {noun} {name}; {suggest(name, known)}")
-        return name
+        return found
 
     return AfterValidator(check)
 

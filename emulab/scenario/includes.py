@@ -5,19 +5,25 @@ from pathlib import Path
 from typing import Any
 
 from emulab import shipped, units
-from emulab.errors import BadInput, suggest
-from emulab.readers.files import read_input
+from emulab.errors import BadInput, spelled_as, suggest
+from emulab.readers.files import is_file, read_input
 from emulab.readers.hpcc_topology import looks_like_topology, parse_topology
 from emulab.scenario.document import Document, Key, Origin, dotted, read
 from emulab.scenario.fields import MAIN_NETWORK
 from emulab.scenario.topologies import kind_of
 
 
+def _anchored(name: str, folder: Path) -> Path:
+    path = Path.home() / name[2:] if name.startswith("~/") else folder / name
+    from_windows = folder / name.replace("\\", "/")
+    return from_windows if is_file(from_windows) and not is_file(path) else path
+
+
 def find(name: str, known: dict[str, Path], folder: Path, noun: str) -> Path:
-    if (folder / name).is_file():
-        return folder / name
-    if name in known:
-        return known[name]
+    if is_file(path := _anchored(name, folder)):
+        return path
+    if found := spelled_as(name, known):
+        return known[found]
     raise BadInput(f"there is no file or shipped {noun} {name}; {suggest(name, known)}")
 
 
@@ -63,8 +69,7 @@ def anchor_paths(document: Document) -> None:
     keys += [key for key in named if str(document.get(*key)).endswith(".py")]
     for key in keys:
         if isinstance(path := document.get(*key), str):
-            expanded = Path.home() / path[2:] if path.startswith("~/") else path
-            document.get(*key[:-1])[key[-1]] = str(document.origin(key).folder / expanded)
+            document.get(*key[:-1])[key[-1]] = str(_anchored(path, document.origin(key).folder))
 
 
 def _merged(main: Any, own: Any) -> Any:

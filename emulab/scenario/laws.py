@@ -1,6 +1,5 @@
 """A scenario's choice of congestion control, with its parameters."""
 
-from pathlib import Path
 from typing import Any
 
 from pydantic import (
@@ -17,6 +16,7 @@ from emulab.congestion.base import CongestionControl, parameters_of
 from emulab.congestion.registry import SHIPPED, find_law
 from emulab.errors import suggest
 from emulab.quantities import Section
+from emulab.readers.files import is_file
 
 
 class LawChoice(Section):
@@ -34,7 +34,7 @@ class LawChoice(Section):
     @classmethod
     def _known(cls, name: str) -> str:
         if name.endswith(".py"):
-            if not Path(name).is_file():
+            if not is_file(name):
                 raise ValueError(f"there is no file {name}")
             return name
         if name.lower() not in SHIPPED:

@@ -1,16 +1,16 @@
 """From a file, its variants and --set to checked scenarios, with every fault reported at once."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
 from emulab import shipped
 from emulab.errors import BadInput, suggest
-from emulab.scenario import includes, overrides
+from emulab.scenario import includes, nulls, overrides
 from emulab.scenario.checks import cross_check
 from emulab.scenario.document import Document, dotted, read
 from emulab.scenario.fabric import DEFAULT_CLASSES
@@ -23,6 +23,7 @@ from emulab.scenario.schema import Scenario
 from emulab.scenario.topologies import count_hosts
 
 ONLY_VARIANT = "default"
+MOST_VARIANTS = 1000
 
 
 @dataclass
@@ -46,7 +47,8 @@ def load(
     base = read(path, source if path == Path.cwd() / source else str(path))
     if not isinstance(base.data, dict):
         raise BadInput(f"{base.origin(())}: a scenario holds keys such as topology and jobs")
-    base.data.setdefault("name", path.stem)
+    if base.data.get("name") is None:
+        base.data["name"] = os.fsencode(path.stem).decode(errors="replace")
 
     faults = list(base.faults)
     given = []
@@ -86,6 +88,8 @@ def _variants(base: Document, faults: list[str]) -> dict[str, list[Override]]:
     if listed.data and not isinstance(listed.data, dict):
         faults.append(f"{listed.origin(())}: variants: must hold a name for each variant")
         listed.data = None
+    if len(listed.entries()) > MOST_VARIANTS:
+        raise BadInput(f"{listed.origin(())}: variants: the limit is {MOST_VARIANTS:,} of them")
     changes = {}
     for name, entries in (listed.data or {}).items():
         if entries is None or isinstance(entries, dict):
@@ -115,17 +119,13 @@ def _build(
         with _collecting(variant.faults):
             overrides.apply(document, override)
         variant.faults += includes.include_topologies(document)
-    document.data = _without_nulls(document.data)
+    unset = nulls.remove(document)
     includes.anchor_paths(document)
     includes.complete_networks(document)
+    for problem in nulls.check(document, unset):
+        variant.complain(problem)
     _validate(variant)
     return variant
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _names(document: Document) -> Names:

@@ -34,6 +34,11 @@ class Problem:
     cause: str
     is_unknown_key: bool = False
 
+    @property
+    def wants_many(self) -> bool:
+        """Whether a single value stands where a section or a list belongs."""
+        return self.cause in (_MAPPING, _PLAIN["list_type"])
+
 
 def _models_in(annotation: Any) -> list[type[BaseModel]]:
     if isinstance(annotation, type) and not get_args(annotation):

@@ -1,11 +1,13 @@
 """Changes to a scenario by dotted key: a variant's entries, and --set."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from emulab.errors import BadInput, suggest
 from emulab.scenario.document import Document, Key, Origin, dotted, parse
 from emulab.scenario.fabric import as_flag
+from emulab.scenario.yaml_text import DEEPEST, TOO_DEEP
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,15 @@ def _long_form(name: str | int, value: object) -> object:
 
 
 def apply(document: Document, override: Override) -> None:
+    if override.value.origin(()).is_blank:
+        raise override.refuse("has no value; give one, or write null to remove the key")
+    if len(override.key) > DEEPEST:
+        raise override.refuse(TOO_DEEP)
     key: Key = ()
     for depth, name in enumerate(override.key, start=1):
         parent = document.get(*key)
         if isinstance(parent, list):
-            if not str(name).isdecimal() or int(name) >= len(parent):
+            if not re.fullmatch(r"\d{1,9}", str(name)) or int(name) >= len(parent):
                 raise override.refuse(f"{dotted(key)} has the items 0 to {len(parent) - 1}")
             name = int(name)
         elif not isinstance(parent, dict):

@@ -1,12 +1,11 @@
 """Says what an outside file holds."""
 
-import codecs
 from pathlib import Path
 from typing import Any
 
 from emulab.errors import BadInput
 from emulab.readers import aicb, chakra, hpcc_flows, nccl_tests
-from emulab.readers.files import read_input
+from emulab.readers.files import first_records, read_input
 from emulab.readers.hpcc_topology import looks_like_topology, parse_topology
 from emulab.workload import capture
 from emulab.workload.kineto import Trace, parse_trace
@@ -15,12 +14,13 @@ from emulab.workload.replay import steps_of, why_not_replayable
 
 def inspect_file(path: Path) -> dict[str, Any]:
     raw = read_input(path)
+    if not raw:
+        raise BadInput(f"{path} is empty")
     if chakra.is_named_as_trace(path):
         return chakra.trace_facts(*chakra.read_job(path))
     if raw.startswith(capture.MAGIC_NUMBERS):
-        kinds, marked = capture.count_packets(raw, str(path))
-        return {"format": "pcap", "packets": dict(kinds), "ecn_marked": marked, "notes": []}
-    if raw[:4096].lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n").startswith(b"{"):
+        return _capture_facts(raw, str(path))
+    if "".join(first_records(raw)[0]).startswith("{"):
         return _trace_facts(parse_trace(raw, str(path)))
     if nccl_tests.looks_like_log(raw):
         return nccl_tests.log_facts(nccl_tests.parse_logs(raw, str(path)))
@@ -36,6 +36,13 @@ def inspect_file(path: Path) -> dict[str, Any]:
         f"{path} is neither a PyTorch profiler or Chakra trace, an AICB workload, a log of "
         "nccl-tests, a packet capture, nor a topology, flow or size file of HPCC or SimAI"
     )
+
+
+def _capture_facts(raw: bytes, source: str) -> dict[str, Any]:
+    whole = capture.whole_length(raw)
+    kinds, marked = capture.count_packets(raw[:whole], source)
+    notes = [f"it is cut off or damaged after {kinds.total():,} packets"] * (whole < len(raw))
+    return {"format": "pcap", "packets": dict(kinds), "ecn_marked": marked, "notes": notes}
 
 
 def _trace_facts(trace: Trace) -> dict[str, Any]:

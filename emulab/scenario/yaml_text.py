@@ -1,0 +1,149 @@
+"""From a saved file to YAML's nodes: encodings, limits, and faults of syntax."""
+
+import contextlib
+import re
+from itertools import pairwise
+from pathlib import Path
+
+import yaml
+
+from emulab.errors import BadInput
+from emulab.readers.files import encoding_of, refuse_wrapped
+
+LARGEST_FILE = 16 * 2**20
+MOST_VALUES = 1_000_000  # after aliases are expanded
+DEEPEST = 32
+TOO_MANY = f"more than {MOST_VALUES:,} values once aliases are expanded, which is the limit"
+TOO_DEEP = f"nested more than {DEEPEST} deep, which is the limit"
+_WHOLE = re.compile(r"0|[1-9]\d*")
+
+# By a part of PyYAML's own words.
+_CAUSES = {
+    "'\\t'": "a tab; YAML takes spaces only",
+    "'`'": "a backquote; remove the code fence that came with the text",
+    "mapping values are not allowed": "a colon that starts no key here; indent the line like its "
+    "neighbours, put a space after each key's colon, and put quotes around text with a colon",
+    "another document": "a second document; remove this ---",
+    "unknown escape": "a backslash in double quotes; write paths with /, or use single quotes",
+}
+
+
+class SyntaxFault(Exception):
+    def __init__(self, cause: str, mark: yaml.Mark | None = None) -> None:
+        super().__init__(cause)
+        self.mark = mark
+
+
+def read_text(path: Path, source: str) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise BadInput(f"{source}: cannot read it: {error.strerror}") from None
+    if len(raw) > LARGEST_FILE:
+        raise BadInput(f"{source}: larger than {LARGEST_FILE >> 20} MiB, which is the limit")
+    refuse_wrapped(raw, source)
+    encoding = encoding_of(raw)
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].decode(encoding).count("\n") + 1
+        raise BadInput(f"{source}:{line}: this is not UTF-8 text; save it as UTF-8") from None
+    # Text that was copied from a web page has no-break spaces, which YAML takes for letters.
+    text = text.replace("\ufeff", "").replace("\xa0", " ")
+    if text.lstrip().startswith("{"):
+        return text.replace("\t", " ")  # JSON may be indented with tabs, which YAML forbids
+    return re.sub(r"(?m)(?<![ \t])[ \t]+(?=\r?$)", "", text)  # an unseen tab at a line's end
+
+
+def _check_limits(text: str) -> None:
+    """Count with libyaml where there is one, and expand no alias, so that a refusal is quick."""
+    values, sizes = 0, dict[str | None, int]()
+    opened: list[tuple[str | None, int]] = []  # each with its anchor, and the values before it
+    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            values += 1
+            sizes[anchor] = values - before
+        elif isinstance(event, yaml.NodeEvent):
+            values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if values > MOST_VALUES:
+            raise SyntaxFault(TOO_MANY)
+        if len(opened) > DEEPEST:
+            raise SyntaxFault(TOO_DEEP, event.start_mark)
+
+
+def compose(text: str) -> yaml.Node | None:
+    """Raises SyntaxFault. The text is read by PyYAML's own parser, so alike on every machine."""
+    with contextlib.suppress(yaml.YAMLError, UnicodeError):  # which that parser names
+        _check_limits(text)
+    try:
+        root: yaml.Node | None = yaml.compose(text, Loader=yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        cause = f"{error.problem}"
+        if error.context and error.context_mark and "\n" in text:
+            cause += f", {error.context} from line {error.context_mark.line + 1}"
+        cause = next((plain for part, plain in _CAUSES.items() if part in cause), cause)
+        raise SyntaxFault(f"not valid YAML: {cause}", error.problem_mark) from None
+    except yaml.reader.ReaderError as error:
+        mark = yaml.Mark("", error.position, text.count("\n", 0, error.position), 0, None, 0)
+        cause = f"not valid YAML: the unprintable character U+{error.character:04X}; remove it"
+        raise SyntaxFault(cause, mark) from None
+    except (ValueError, OverflowError):
+        raise SyntaxFault("not valid YAML: an escape or a directive is out of range") from None
+    except RecursionError:
+        raise SyntaxFault(TOO_DEEP) from None
+    return root
+
+
+def text_of(node: yaml.ScalarNode) -> str:
+    """JSON writes an emoji as two escapes, which PyYAML leaves apart."""
+    text: str = node.value
+    if "\0" in text:
+        raise SyntaxFault("text cannot hold the character U+0000", node.start_mark)
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def is_blank(node: yaml.Node) -> bool:
+    """Whether nothing at all was written, as after `buffer:`."""
+    return node.tag.endswith(":null") and node.value == ""
+
+
+def _touch(left: yaml.Node, right: yaml.Node) -> bool:
+    """Whether nothing but a comma stands between them."""
+    return bool(right.start_mark.index == left.end_mark.index + 1)
+
+
+def _is_split(left: yaml.Node, right: yaml.Node) -> bool:
+    """Whether they may be the two halves of one number, as in 1,5MB or 1,000."""
+    return (
+        all(isinstance(node, yaml.ScalarNode) and not node.style for node in (left, right))
+        and _touch(left, right)
+        and left.value.lstrip("+-").isdecimal()
+        and right.value[:1].isdecimal()
+    )
+
+
+def check_punctuation(node: yaml.Node) -> None:
+    """Refuse what is valid YAML between brackets, but not what its writer meant."""
+    if isinstance(node, yaml.MappingNode):
+        entries = node.value
+        for name, value in entries:
+            if is_blank(value) and isinstance(name, yaml.ScalarNode) and ":" in name.value:
+                raise SyntaxFault(f"put a space after the colon in {name.value}", name.start_mark)
+        pairs = [(left, name) for (_, left), (name, value) in pairwise(entries) if is_blank(value)]
+    else:
+        pairs = list(pairwise(node.value))
+        if all(_touch(*pair) for pair in pairs):  # [1,2,3] is plain, unlike [1,5MB] and [1,000]
+            pairs = [
+                pair for pair in pairs if _is_split(*pair) and not _WHOLE.fullmatch(pair[1].value)
+            ]
+    for left, right in pairs:
+        if _is_split(left, right):
+            raise SyntaxFault(
+                f"the comma in {left.value},{right.value} is ambiguous; use a point for decimals, "
+                "nothing for thousands, and a space after a comma between two values",
+                left.start_mark,
+            )
