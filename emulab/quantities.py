@@ -1,7 +1,7 @@
 """Checked field types for numbers with units, for scenarios and for plug-ins' parameters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
@@ -34,10 +34,10 @@ class Range:
 
 @dataclass(frozen=True)
 class Also:
-    """Tells the reference and the JSON Schema what a field's own BeforeValidator lets in."""
+    """Tells the reference what a field's text stands for, or what its validator lets in."""
 
     words: str
-    schema: dict[str, Any] = field(hash=False)
+    is_flag: bool = False  # or else it is text
 
 
 def count(least: int, most: int) -> BeforeValidator:
@@ -61,7 +61,7 @@ def _time_from(least: float) -> BeforeValidator:
 
 
 def lower(value: object) -> object:
-    return value.lower() if isinstance(value, str) else value
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def is_auto(value: object) -> bool:

@@ -13,7 +13,7 @@ from emulab.units import show_rate, show_size, show_time
 MOST_LISTED = 20
 
 
-def _lines(facts: dict[str, Any]) -> Iterator[str]:
+def fact_lines(facts: dict[str, Any]) -> Iterator[str]:
     for key, value in facts.items():
         if not isinstance(value, list | dict) and (value is not None or key in ("rank", "ranks")):
             yield f"{key.replace('_', ' ')}: {'unknown' if value is None else value}"
@@ -63,4 +63,4 @@ def inspect(
     if as_json:
         print(json.dumps(facts, indent=1))
     else:
-        say(*_lines(facts))
+        say(*fact_lines(facts))

@@ -106,16 +106,19 @@ class Rank:
     nodes: dict[int, Node]
 
 
-def _node(message: _Message) -> Node:
+def _node(message: _Message, is_converted: bool) -> Node:
+    """In a trace converted from PyTorch's, a control dependency is a caller, and sets no order."""
     values = {
         name: each.integer()
         for name, each in message.attributes(10).items()
-        if name.startswith("comm_")
+        if name.startswith(("comm_", "is_cpu_op"))
     }
     kind, code = message.number(3), values.get("comm_type", 0)
+    if kind == COLLECTIVE and values.get("is_cpu_op") and "comm_size" not in values:
+        kind = COMPUTE  # the call that launches a collective, whose kernel is a node of its own
     return Node(
         kind,
-        tuple(message.repeated(4)),
+        () if is_converted else tuple(message.repeated(4)),
         tuple(message.repeated(5)),
         message.number(7),
         values.get("comm_size", 0),
@@ -130,12 +133,13 @@ def _read_rank(path: Path) -> Rank:
         block, at = _block(raw, 0)
         metadata = _Message.parse(block)
         schema = metadata.attributes(2).get("schema")
+        is_converted = "pid" in metadata.attributes(2)
         while at < len(raw):
             block, at = _block(raw, at)
             message = _Message.parse(block)
             if message.number(1) in nodes:
                 raise BadInput(f"{path} has two nodes with the id {message.number(1)}")
-            nodes[message.number(1)] = node = _node(message)
+            nodes[message.number(1)] = node = _node(message, is_converted)
             if min(node.size, node.peer or 0) < 0:
                 raise BadInput(f"{path}: node {message.number(1)} has a negative size or rank")
             check_count(len(nodes), "nodes", str(path))
@@ -143,7 +147,7 @@ def _read_rank(path: Path) -> Rank:
         raise BadInput(f"{path} is cut off or damaged after {len(nodes)} nodes") from None
     if not nodes:
         raise BadInput(f"{path} is cut off before its first node")
-    # The root of a converted trace may name itself as its parent.
+    # The root of a trace may name itself as its parent.
     waits = {own: {*node.control} - {own} | {*node.data} for own, node in nodes.items()}
     try:
         graphlib.TopologicalSorter(waits).prepare()

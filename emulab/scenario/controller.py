@@ -35,8 +35,11 @@ class Remote(Section):
     """A controller of any make, which the lab starts with a shell command."""
 
     run: Annotated[str, Field(min_length=1)]
+    """The command."""
     port: Annotated[int, count(1, 65535)] = 6653
-    wall_settle: Period = 1.0  # without a change of rules, after which traffic starts
+    """The TCP port on which it listens for OpenFlow."""
+    wall_settle: Period = 1.0
+    """Traffic starts when no rule has changed for this much wall time."""
 
 
 Balancing = Literal["auto", "ecmp", "pinned", "flowlet", "spray", "adaptive"]
@@ -45,10 +48,15 @@ SPREADING = ("flowlet", "spray", "adaptive")  # which move a connection between 
 
 class Controller(Section):
     apps: list[Annotated[str, AfterValidator(_known_app)]] = Field(default=["routing", "qos"])
+    """Shipped names or `.py` files. See [controllers.md](controllers.md)."""
     remote: Remote | None = None
+    """A controller that is no os-ken app."""
     load_balancing: Annotated[Balancing, ANY_CASE] = "auto"
+    """How a switch [picks among equal-cost ports](fabrics.md#load-balancing)."""
     flowlet_gap: Period | None = None
+    """With `flowlet`: the silence after which a flow may move, by default `50us`."""
     detection: Time = 100e-6
+    """From a link's failure until the controller [hears of it](events.md#failover)."""
 
     @property
     def is_shipped(self) -> bool:

@@ -78,7 +78,10 @@ class Document:
 
 def read(path: Path, source: str) -> Document:
     """Read a YAML or JSON file. `source` is its name in messages."""
-    return parse(yaml_text.read_text(path, source), Origin(source, 1, path.absolute().parent))
+    document = parse(yaml_text.read_text(path, source), Origin(source, 1, path.absolute().parent))
+    if isinstance(document.data, dict):
+        document.data.pop("$schema", None)  # how a JSON file names its schema to an editor
+    return document
 
 
 def parse(text: str, start: Origin) -> Document:

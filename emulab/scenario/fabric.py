@@ -15,6 +15,7 @@ from pydantic import (
 from emulab.quantities import (
     ANY_CASE,
     AUTO,
+    Also,
     Bytes,
     Period,
     Section,
@@ -44,19 +45,35 @@ def _off_is_no_time(value: object) -> object:
 
 class Switch(Automatic):
     buffer: Bytes = 32 * 2**20
+    """Of each switch. What the ports' headroom and 4,096-byte reserves leave is the shared pool."""
     lossy_alpha: Annotated[float, share(1 / 1024, 64)] = 1 / 8
+    """A lossy queue drops above this share of the free pool."""
     pfc_alpha: Annotated[float, share(1 / 1024, 64)] = 1 / 8
+    """A port pauses its neighbour when it holds this share of the free pool, and resumes 3,072
+    bytes lower. The share grows in step with a port's rate above the NICs'."""
     headroom: Annotated[Size | None, AUTO] = None
+    """For each port, for what arrives after a pause. Beyond it, even a lossless class drops. `auto`
+    is 3 x rate x delay, plus three frames."""
     lossy_limit: Annotated[Bytes | None, AUTO] = None
+    """A fixed size for each lossy queue, as in a switch with a buffer for each port. `auto` is no
+    such limit."""
     latency: Time = 0.0
+    """The time to forward a packet."""
     backplane: Annotated[LinkRate | None, AUTO] = None
-    watchdog: Annotated[Time, BeforeValidator(_off_is_no_time)] = 0.0
+    """The most that all ports of a switch can send together. `auto` is no limit."""
+    watchdog: Annotated[Time, BeforeValidator(_off_is_no_time), Also("`off`", is_flag=True)] = 0.0
+    """The [PFC watchdog](events.md#deadlock-and-the-watchdog)'s time, or `0us` for none."""
 
 
 class Ecn(Automatic):
+    """Packets are marked as they leave a queue, by the bytes that it holds."""
+
     kmin: Annotated[Size | None, AUTO] = None
+    """Marking starts above this. `auto` is 100 kB for each 25 Gb/s of the port."""
     kmax: Annotated[Size | None, AUTO] = None
+    """Above this every packet is marked. `auto` is 400 kB for each 25 Gb/s of the port."""
     pmax: Annotated[float, share()] = 0.2
+    """The packets that are marked at `kmax`."""
 
     @model_validator(mode="after")
     def _ordered(self) -> "Ecn":
@@ -91,13 +108,26 @@ def _switch_ecn(value: object) -> object:
 
 
 class TrafficClass(Section):
+    """The defaults here are a new class's. [scenarios.md](scenarios.md#classes) has the others."""
+
     dscp: Annotated[int, count(0, 63)]
+    """What its packets carry. Each class has its own."""
     pfc_priority: Annotated[int, count(0, 7)]
+    """Also the number of its queue. Each class has its own."""
     weight: Annotated[int, count(1, 1000)] = 10
+    """Its part of a busy port, against the other classes' weights. NICs follow the same weights as
+    switches."""
     strict: bool = False
+    """In place of a weight. Strict classes go before weighted ones, and the higher priority
+    first."""
     pfc: bool = False
-    ecn: Annotated[Ecn | None, BeforeValidator(_switch_ecn)] = None
+    """Whether it pauses its senders in place of dropping."""
+    ecn: Annotated[
+        Ecn | None, BeforeValidator(_switch_ecn), Also("true or false", is_flag=True)
+    ] = None
+    """Whether switches mark its packets. A new class has none."""
     congestion_control: LawChoice | None = None
+    """Goes before the network's and the NIC's."""
 
     @model_validator(mode="after")
     def _one_discipline(self) -> "TrafficClass":
@@ -146,24 +176,45 @@ def _payload(size: int) -> int:
 
 class Nic(Section):
     payload: Annotated[Size, AfterValidator(_payload)] = 4096
+    """RoCE bytes in a packet: a multiple of 4 from 256 to 4096, if the network's `mtu` allows. Each
+    packet adds 82 bytes on the wire."""
     timeout: Period = 67e-3
+    """Without an awaited ACK for this long, the sender goes back to the last acknowledged
+    packet."""
     retries: Annotated[int, count(0, 1000)] = 7
+    """Timeouts in a row after which the queue pair fails, and the run ends as `stalled`."""
     ack_every: Annotated[int, count(1, 4096)] = 16
+    """Packets between ACKs. The last packet of a message always asks for one."""
     queue_pairs: Annotated[int, count(1, 128)] = 1
+    """For each connection, with every send split evenly among them. Probes and background traffic
+    use one."""
     recovery: Annotated[
         Literal["auto", "go-back-n", "selective-repeat", "out-of-order"], ANY_CASE
     ] = "auto"
+    """`auto` is `go-back-n`, or `out-of-order` where packets are sprayed. `out-of-order` places
+    each packet where it belongs, and finds a loss only by the timeout. `selective-repeat` keeps
+    what arrives beyond a gap and resends only the gap. These two leave at most 8,064 packets
+    unacknowledged, and after a timeout they too go back."""
     congestion_control: LawChoice = LawChoice()
+    """The law of each queue pair. By default `dcqcn`."""
 
 
 class Tcp(Section):
-    """The hosts' own network stacks."""
+    """The hosts' own network stacks, for jobs with `transport: tcp` and for real programs."""
 
     mtu: Mtu = 1500
+    """From 576 to 9000, for networks without an `mtu` of their own."""
     min_timeout: Period = 5e-3
+    """The least retransmission timeout; Linux's own is 200 ms. Multiplied by the dilation it must
+    lie between 20 ms and the kernel's limit of 120 s."""
     congestion_control: Annotated[Literal["reno", "cubic", "dctcp", "bbr"], ANY_CASE] = "reno"
+    """The kernel must have it. `cubic` and `bbr` read the wall clock, so dilation distorts them."""
 
 
 class Capture(Section):
+    """A pcap file in the result's folder."""
+
     link: Ends
+    """Two nodes. Both directions of the links between them are written."""
     packets: Annotated[int, count(1, 200_000)] = 20_000
+    """The most for each direction."""

@@ -11,7 +11,7 @@ from pydantic import (
 )
 
 from emulab.errors import spelled_as, suggest
-from emulab.quantities import lower
+from emulab.quantities import Also, lower
 
 MAIN_NETWORK = "compute"
 NVLINK = "nvlink"  # the network inside servers
@@ -59,8 +59,8 @@ def kind_in_any_case(entry: object) -> object:
     return entry
 
 
-Host = Annotated[str, AfterValidator(_known_host)]
+Host = Annotated[str, AfterValidator(_known_host), Also("host")]
 Hosts = Annotated[list[Host], AfterValidator(_distinct)]
-ClassName = Annotated[str, _defined("class", "classes")]
-NetworkName = Annotated[str, _defined("network", "networks")]
-JobName = Annotated[str, _defined("job", "jobs")]
+ClassName = Annotated[str, _defined("class", "classes"), Also("class")]
+NetworkName = Annotated[str, _defined("network", "networks"), Also("network")]
+JobName = Annotated[str, _defined("job", "jobs"), Also("job")]

@@ -10,7 +10,7 @@ from emulab.readers.files import is_file, read_input
 from emulab.readers.hpcc_topology import looks_like_topology, parse_topology
 from emulab.scenario.document import Document, Key, Origin, dotted, read
 from emulab.scenario.fields import MAIN_NETWORK
-from emulab.scenario.topologies import kind_of
+from emulab.scenario.topologies import MOST_LINKS, kind_of
 
 
 def _anchored(name: str, folder: Path) -> Path:
@@ -29,8 +29,10 @@ def find(name: str, known: dict[str, Path], folder: Path, noun: str) -> Path:
 
 def _read_topology(path: Path) -> Document:
     if looks_like_topology(raw := read_input(path)):
-        graph = parse_topology(raw, str(path)).as_graph()
-        return Document(graph, {(): Origin(str(path), None, path.parent)})
+        topology = parse_topology(raw, str(path))
+        if (links := len(topology.links)) > MOST_LINKS:
+            raise BadInput(f"{path} has {links:,} links, and the limit is {MOST_LINKS:,}")
+        return Document(topology.as_graph(), {(): Origin(str(path), None, path.parent)})
     return read(path, str(path))
 
 

@@ -20,10 +20,14 @@ from emulab.readers.files import is_file
 
 
 class LawChoice(Section):
-    """A shipped law's parameters are checked at once. A file's are checked before a lab starts."""
+    """A law's name alone, or `name` and its [parameters](congestion-control.md#shipped-laws).
+
+    A shipped law's are checked at once, and a file's before a lab starts.
+    """
 
     model_config = ConfigDict(extra="allow")
     name: str = "dcqcn"
+    """A shipped law, or a `.py` file."""
 
     @model_validator(mode="before")
     @classmethod

@@ -29,17 +29,30 @@ def _seats_every_host(topology: Shape, info: ValidationInfo) -> Shape:
 
 
 class Network(Section):
-    """The main network has neither `topology` nor `shares`, and each further one has either."""
+    """`compute` has neither `topology` nor `shares`, and each further network has either."""
 
     topology: Annotated[Topology, AfterValidator(_seats_every_host)] | None = None
+    """A fabric with its own switches, and its own NIC in every host. It defaults to the main
+    topology, key by key."""
     type: Annotated[Literal["ethernet", "infiniband"], ANY_CASE] = "ethernet"
+    """See [fabrics.md](fabrics.md#infiniband)."""
     lane_buffer: Annotated[Bytes | None, AUTO] = None
+    """With InfiniBand: each virtual lane's own bytes at each switch port. `auto` is 128 kB, or two
+    round trips and four frames if that is more."""
     shares: NetworkName | None = None
-    link: Link | None = None  # of a NIC of its own, on the switches that it shares
+    """The network on whose switches this one is a VLAN. By default `compute`, if it has a `vlan`
+    and no `topology`."""
+    link: Link | None = None
+    """Gives a VLAN NICs of its own, on the same leaves."""
     vlan: Annotated[int, count(1, 4094)] | None = None
+    """Its 802.1Q tag. By default it is untagged."""
     hosts: Annotated[Hosts, Field(min_length=1)] | None = None
+    """Its members. By default all."""
     mtu: Mtu | None = None
+    """From 576 to 9000. RoCE's payload is at most the largest power of two that fits: 1,024 in
+    1,500. By default `tcp.mtu`, and no limit for RoCE."""
     congestion_control: LawChoice | None = None
+    """Goes before the NIC's, and after a class's own."""
 
     def most_payload(self) -> int:
         """RDMA's own MTUs are powers of two. On Ethernet its headers must fit beside one."""

@@ -13,9 +13,10 @@ from pydantic import (
 )
 
 from emulab import units
-from emulab.quantities import ANY_CASE, Rate, Section, Share, Time, count, lower
+from emulab.quantities import ANY_CASE, Also, Rate, Section, Share, Time, count, lower
 
 MOST_HOSTS = 4000  # a network has a /20 of addresses
+MOST_LINKS = 50_000
 SLOWEST_LINK = 1e8
 
 
@@ -26,16 +27,22 @@ def _fast_enough(rate: float) -> float:
 
 
 LinkRate = Annotated[Rate, AfterValidator(_fast_enough)]
-Node = Annotated[str, ANY_CASE]
+Node = Annotated[str, ANY_CASE, Also("node")]
 Ends = Annotated[list[Node], Field(min_length=2, max_length=2)]
 
 
 class Link(Section):
     rate: LinkRate = 100e9
+    """In each direction, from 100 Mb/s to 16 Tb/s. Rates may be mixed."""
     delay: Time = 1e-6
+    """One way."""
     jitter: Time = 0.0
+    """Each packet waits a further time from 0 to this, drawn evenly, but overtakes no other."""
     loss: Share = 0.0
+    """The packets that it loses, in each direction. PFC frames and credits are never lost."""
     extra_delay: Time = 0.0
+    """Latency that stands for queueing elsewhere. Unlike `delay`, it does not slow pauses or need
+    headroom."""
 
     def changed_by(self, other: Section) -> "Link":
         """Return this link with the keys that the user gave for the other."""
@@ -44,7 +51,10 @@ class Link(Section):
 
 
 class NvLink(Link):
-    rate: LinkRate = 3.6e12  # an H100's 450 GB/s each way
+    """Each GPU's link to its server's switch, `nvswitch0`, `nvswitch1`, ..."""
+
+    rate: LinkRate = 3.6e12
+    """In each direction. The default is an H100's 450 GB/s."""
     delay: Time = 250e-9
 
 
@@ -53,29 +63,44 @@ _Chosen = Annotated[list[Annotated[int, count(1, 10**12)]], Field(max_length=4)]
 
 
 class LinkChange(Section):
-    """What sets one link apart from the others of its tier."""
+    """What sets the links between two nodes apart. Keys that are left out stay as they were."""
 
     between: Ends
+    """The two nodes."""
     rate: LinkRate | None = None
+    """As in `link`."""
     delay: Time | None = None
+    """As in `link`."""
     jitter: Time | None = None
+    """As in `link`."""
     loss: Share | None = None
+    """As in `link`."""
     extra_delay: Time | None = None
-    # Counted from 1, among those that the first end sends to the second.
+    """As in `link`."""
     lose_data: _Chosen = []
+    """Data packets to drop, counted from 1 among those that the first end sends to the second."""
     lose_acks: _Chosen = []
+    """ACKs to drop, counted in the same way."""
 
 
 class Tiered(Section):
     """A topology that is built from a few counts."""
 
     link: Link = Link()
+    """Between a host and its leaf."""
     given_uplink: Link = Field(Link(), alias="uplink")
+    """Between a leaf and a spine. It defaults to `link`, key by key."""
     parallel: Annotated[int, count(1, 32)] = 1
+    """The links between each two switches that are joined."""
     gpus_per_server: Annotated[int, count(1, 1024)] = 1
+    """Groups consecutive hosts into servers. It is the size of an NVLink domain."""
     nics_per_server: Annotated[int, count(1, 1024)] | None = None
+    """By default one for each GPU. With fewer, neighbouring GPUs share one, which belongs to the
+    first of them."""
     nvlink: NvLink | None = None
+    """Inside servers, if they have several GPUs."""
     links: list[LinkChange] = []
+    """Changes to single links."""
 
     @property
     def hosts(self) -> int:
@@ -111,7 +136,13 @@ class Tiered(Section):
         return {"uplink": self.uplink.model_dump()}
 
 
+def _check_links(shape: Tiered, joined_switches: int) -> None:
+    if (links := shape.hosts // shape.gpus_per_nic + joined_switches * shape.parallel) > MOST_LINKS:
+        raise ValueError(f"has {links:,} links, and the limit is {MOST_LINKS:,}")
+
+
 def _check_spines(shape: Tiered, leaves: int, spines: int) -> None:
+    _check_links(shape, leaves * spines)
     if leaves > 1 and not spines:
         raise ValueError(f"{leaves} leaves need at least one spine between them")
     if shape.parallel > 1 and not spines:
@@ -119,10 +150,15 @@ def _check_spines(shape: Tiered, leaves: int, spines: int) -> None:
 
 
 class LeafSpine(Tiered):
+    """Every leaf is linked to every spine."""
+
     kind: Literal["leaf-spine"] = "leaf-spine"
     leaves: Annotated[int, count(1, 512)]
+    """They are `leaf0`, `leaf1`, ..."""
     spines: Annotated[int, count(0, 128)]
+    """They are `spine0`, `spine1`, ... One leaf with none is a single switch."""
     hosts_per_leaf: Annotated[int, count(1, 1024)]
+    """It counts GPUs, even where they share a NIC."""
 
     @model_validator(mode="after")
     def _connected(self) -> "LeafSpine":
@@ -135,13 +171,21 @@ class LeafSpine(Tiered):
 
 
 class FatTree(Tiered):
+    """Pods of leaves and spines, joined by cores."""
+
     kind: Literal["fat-tree"]
     pods: Annotated[int, count(2, 64)]
+    """In each, every leaf is linked to every spine."""
     leaves_per_pod: Annotated[int, count(1, 64)]
+    """They are `leaf0`, `leaf1`, ..., pod by pod."""
     spines_per_pod: Annotated[int, count(1, 64)]
+    """They are `spine0`, `spine1`, ..., pod by pod."""
     cores: Annotated[int, count(1, 256)]
+    """They are `core0`, `core1`, ... The nth spine of every pod has the same share of them."""
     hosts_per_leaf: Annotated[int, count(1, 1024)]
+    """It counts GPUs, even where they share a NIC."""
     given_core_link: Link = Field(Link(), alias="core_link")
+    """Between a spine and a core. It defaults to `uplink`, key by key."""
 
     @model_validator(mode="after")
     def _even_planes(self) -> "FatTree":
@@ -149,6 +193,7 @@ class FatTree(Tiered):
             raise ValueError(
                 f"a pod's {self.spines_per_pod} spines cannot share {self.cores} cores evenly"
             )
+        _check_links(self, self.pods * (self.leaves_per_pod * self.spines_per_pod + self.cores))
         return self
 
     @property
@@ -168,9 +213,13 @@ class Rail(Tiered):
 
     kind: Literal["rail"]
     servers: Annotated[int, count(1, MOST_HOSTS)]
+    """Hosts are numbered server by server."""
     gpus_per_server: Annotated[int, count(1, 1024)]
+    """The size of an NVLink domain."""
     servers_per_leaf: Annotated[int, count(1, 1024)] = 32
+    """The size of a group."""
     spines: Annotated[int, count(0, 128)]
+    """Each is linked to every leaf."""
 
     @model_validator(mode="after")
     def _connected(self) -> "Rail":
@@ -202,15 +251,21 @@ _Switches = list[Annotated[Node, AfterValidator(_switch_name)]]
 
 
 class Graph(Section):
-    """Any nodes and links. Here `links` makes the links, and one listed twice is two."""
+    """Any nodes and links."""
 
     kind: Literal["graph"]
     hosts: Annotated[int, count(2, MOST_HOSTS)]
-    host_ids: list[Annotated[int, count(0, 10**6)]] | None = None  # what flow files call them
+    """How many there are."""
+    host_ids: list[Annotated[int, count(0, 10**6)]] | None = None
+    """What flow files call the hosts. By default 0, 1, ..."""
     switches: Annotated[_Switches, Field(min_length=1, max_length=4096)]
+    """Their names: up to 24 letters, digits and `_`."""
     nvswitches: _Switches = []
+    """The names of those that form the NVLink network."""
     link: Link = Link()
-    links: list[LinkChange]
+    """The default for each link."""
+    links: Annotated[list[LinkChange], Field(max_length=MOST_LINKS)]
+    """All its links. A pair that is listed twice has two."""
 
 
 def _with_kind(topology: object) -> object:
@@ -220,7 +275,11 @@ def _with_kind(topology: object) -> object:
 
 
 Shape = LeafSpine | FatTree | Rail | Graph
-Topology = Annotated[Annotated[Shape, Field(discriminator="kind")], BeforeValidator(_with_kind)]
+Topology = Annotated[
+    Annotated[Shape, Field(discriminator="kind")],
+    BeforeValidator(_with_kind),
+    Also("a shipped name or a path"),
+]
 _HOST_FACTORS = {
     "leaf-spine": ("leaves", "hosts_per_leaf"),
     "fat-tree": ("pods", "leaves_per_pod", "hosts_per_leaf"),

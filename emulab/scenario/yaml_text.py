@@ -4,6 +4,7 @@ import contextlib
 import re
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -24,12 +25,12 @@ _CAUSES = {
     "mapping values are not allowed": "a colon that starts no key here; indent the line like its "
     "neighbours, put a space after each key's colon, and put quotes around text with a colon",
     "another document": "a second document; remove this ---",
-    "unknown escape": "a backslash in double quotes; write paths with /, or use single quotes",
+    "escape": "a backslash in double quotes; write paths with /, or use single quotes",
 }
 
 
 class SyntaxFault(Exception):
-    def __init__(self, cause: str, mark: yaml.Mark | None = None) -> None:
+    def __init__(self, cause: str, mark: Any = None) -> None:
         super().__init__(cause)
         self.mark = mark
 
@@ -86,6 +87,8 @@ def compose(text: str) -> yaml.Node | None:
         if error.context and error.context_mark and "\n" in text:
             cause += f", {error.context} from line {error.context_mark.line + 1}"
         cause = next((plain for part, plain in _CAUSES.items() if part in cause), cause)
+        if re.search(r"(?m)^ *//", text):
+            cause += "; a comment starts with #, not //"
         raise SyntaxFault(f"not valid YAML: {cause}", error.problem_mark) from None
     except yaml.reader.ReaderError as error:
         mark = yaml.Mark("", error.position, text.count("\n", 0, error.position), 0, None, 0)

@@ -1,0 +1,68 @@
+"""The limits of docs/scenarios.md, each refused before the work that it would take."""
+
+import gzip
+
+import pytest
+from helpers import plan_of
+
+from emulab.errors import BadInput
+from emulab.readers import files
+from emulab.scenario import yaml_text
+from emulab.workload.inspection import inspect_file
+
+LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (LAUGHS, "more than 1,000,000 values once aliases are expanded"),
+        ("a: " + "[" * 33 + "]" * 33, "nested more than 32 deep"),
+        ("#" * (16 * 2**20 + 1), "larger than 16 MiB"),
+    ],
+    ids=["aliases", "nesting", "size"],
+)
+def test_a_scenario_over_a_limit_is_not_even_composed(scenario_file, monkeypatch, text, cause):
+    monkeypatch.delattr(yaml_text.yaml, "compose")
+    with pytest.raises(BadInput, match=cause):
+        plan_of(scenario_file(text))
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("topology={leaves: 64, spines: 2, hosts_per_leaf: 64}", "2 to 4000 hosts, not 4096"),
+        ("topology={leaves: 512, spines: 128, hosts_per_leaf: 2, parallel: 32}", "links.*limit"),
+        ("variants={" + "".join(f"v{n}, " for n in range(1001)) + "}", "limit is 1,000"),
+        ("a." * 40 + "b=1", "nested more than 32 deep"),
+    ],
+    ids=["hosts", "links", "variants", "key"],
+)
+def test_a_setting_over_a_limit_is_refused(scenario_file, setting, cause):
+    with pytest.raises(BadInput, match=cause):
+        plan_of(scenario_file(), setting)
+
+
+def test_a_huge_input_is_refused_by_its_size_alone(tmp_path):
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(2 * 2**30 + 1)
+    with pytest.raises(BadInput, match="holds more than 2 GiB"):
+        inspect_file(tmp_path / "huge")
+
+
+def test_gzip_is_unpacked_up_to_the_limit_and_no_further(tmp_path, monkeypatch):
+    for name, size in (("LARGEST_INPUT", 5000), ("_HELD_ON_TRUST", 1000), ("_BLOCK", 300)):
+        monkeypatch.setattr(files, name, size)
+    path = tmp_path / "zeros.gz"
+    path.write_bytes(gzip.compress(bytes(5000)))
+    assert files.read_input(path) == bytes(5000)
+    path.write_bytes(gzip.compress(bytes(5001)))
+    with pytest.raises(BadInput, match="holds more than"):
+        files.read_input(path)
+
+
+@pytest.mark.parametrize("text", ["9 1 5000001\n", "5000001\n0 1 3 9 2\n", "MICRO\n5000001\n"])
+def test_too_many_records_are_refused_at_the_header(tmp_path, text):
+    (tmp_path / "file").write_text(text)
+    with pytest.raises(BadInput, match="over the limit of 5,000,000"):
+        inspect_file(tmp_path / "file")
