@@ -196,3 +196,17 @@ def read_as(name, raw, folder):
     path = folder / ("my job.0.et" if name == "chakra" else "my file (2)")
     path.write_bytes(raw)
     return json.dumps(SPECIMENS[name][1](path), allow_nan=False, ensure_ascii=False).encode()
+
+
+ODD_VALUES = (
+    *("0", "1", "-1", "1e9", "1e99", "1e-99", "nan", "1B", "9TB", "1ps", "27h", "1kbps", "16T"),
+    *("100%", "''", "null", "auto", "off", "h1", "leaf0", "[]", "[null]", "[[1]]", "{}", "{a: 1}"),
+)
+
+
+def keys_in(value, key=""):
+    """Yield the dotted key of everything inside the value."""
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield f"{key}{name}"
+            yield from keys_in(item, f"{key}{name}.")

@@ -9,9 +9,10 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from specimens import SCENARIO, SPECIMENS, TEXTS, read_as
+from specimens import ODD_VALUES, SCENARIO, SPECIMENS, TEXTS, keys_in, read_as
 
 from emulab.errors import BadInput
+from emulab.plan.plan import make_plans
 
 SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -188,3 +189,18 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(name, folder, edits
     except BadInput as error:
         outcome = [problem for problem in error.problems if str(folder) in problem]
     assert outcome, "a refusal names the file"
+
+
+@settings(derandomize=True, deadline=None, max_examples=100, database=None)
+@given(data=st.data())
+def test_any_key_with_an_odd_value_is_planned_or_refused_by_name(folder, clean, data):
+    ((_, effective),) = json.loads(clean["scenario"])
+    key = data.draw(st.sampled_from(list(keys_in(effective))))
+    (path := folder / "rack.yaml").write_text(SCENARIO, "utf-8")
+    try:
+        outcome = make_plans(str(path), [f"{key}={data.draw(st.sampled_from(ODD_VALUES))}"])
+    except BadInput as error:
+        outcome = [
+            problem for problem in error.problems if problem.startswith(("--set", str(path)))
+        ]
+    assert outcome, "a refusal names its place"
