@@ -68,7 +68,13 @@ def is_auto(value: object) -> bool:
     return lower(value) == "auto"
 
 
-ANY_CASE = BeforeValidator(lower)
+def _word(value: object) -> object:
+    if (word := lower(value)) == "":
+        raise ValueError("is empty")
+    return word
+
+
+ANY_CASE = BeforeValidator(_word)
 # In `Annotated[T | None, AUTO]`, None is spelled "auto".
 AUTO = BeforeValidator(lambda value: None if is_auto(value) else value)
 

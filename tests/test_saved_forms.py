@@ -110,6 +110,7 @@ def test_ordinary_spellings_give_the_same_scenario(old, spellings, folder, clean
         ("networks:", "swich:\nnetworks:", "swich: unknown key; did you mean switch?"),
         ("buffer: 32MiB", "buffer: ", ":11: switch.buffer: has no value"),
         ("ping: null", "ping: ", "jobs.ping: has no value; give one, or write null"),
+        ("via: spine0", "via: ''", "via: is empty"),
         ("  rdma: {", "  RDMA: {", "write RDMA as rdma"),
         ("  spines: 2", "  spines: 2\n  spines: 4", "given twice, first on line 4"),
         ("  spines: 2", "\tspines: 2", ":4: not valid YAML: a tab"),
