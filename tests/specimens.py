@@ -179,7 +179,7 @@ TEXTS = {
     "hpcc-topology": (HPCC_TOPOLOGY, _both({"topology": "@"})),
     "flows": (FLOWS, _both({"jobs": "{one: {kind: flows, file: @}}"})),
     "sizes": (SIZES, _both({"jobs": _DRAWN})),
-    "aicb": (AICB, _inspected),
+    "aicb": (AICB, _both({"jobs": _REPLAYED.replace("h1", "h1, h2, h3")})),
     "nccl-tests": (LOG, _inspected),
     "kineto": (KINETO, _both({"jobs": _REPLAYED})),
     "result": (json.dumps(json.loads(_RESULT)), _reported),

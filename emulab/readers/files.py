@@ -14,7 +14,7 @@ from emulab.errors import BadInput
 
 LARGEST_INPUT = 2 * 2**30  # after decompression
 MOST_RECORDS = 5_000_000  # links, flows, rows or nodes in one file
-_BLOCK = 2**24
+_BLOCK = 2**18
 _HELD_ON_TRUST = 2**28  # bytes that are kept before a gzip file's whole size is known
 _HEAD = 2**16  # bytes that tell a file's format
 
@@ -43,7 +43,7 @@ def is_file(path: str | Path) -> bool:
 
 def _blocks(stream: io.BufferedIOBase, path: Path, size: int = 0) -> Iterator[bytes]:
     """`size` is what the stream is already known to hold."""
-    so_far = 0
+    so_far = stream.tell() if stream.seekable() else 0
     while max(size, so_far) <= LARGEST_INPUT:
         if not (block := stream.read(_BLOCK)):
             return
@@ -58,8 +58,7 @@ def _gunzip(packed: bytes, path: Path) -> bytes:
         start = stream.read(_HELD_ON_TRUST)
         if len(start) < _HELD_ON_TRUST:
             return start
-        stream.rewind()
-        size = sum(map(len, _blocks(stream, path)))
+        size = len(start) + sum(map(len, _blocks(stream, path)))
         stream.rewind()
         return stream.read(size)
 

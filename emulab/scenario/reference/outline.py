@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from pydantic import BaseModel, BeforeValidator, PlainSerializer, PlainValidator
 from pydantic.fields import FieldInfo
 
+from emulab import units
 from emulab.quantities import ANY_CASE, AUTO, Also, Range
 from emulab.scenario.fabric import merge_classes
 from emulab.scenario.fields import kind_in_any_case
@@ -91,6 +92,8 @@ def forms_of(annotation: Any, metadata: Sequence[Any] = ()) -> Forms:
         return tuple(further)
     if not further and own.difference(_NO_NEW_FORM, [AUTO.func]):
         further.append(Converted())
+        if PlainSerializer(units.write_time) in metadata:
+            return (Also("time"),)
     if AUTO.func in own:
         further.append(Words(("auto",)))
     return (*(ranges or _bare_forms(annotation, metadata)), *further)
