@@ -13,7 +13,7 @@ from emulab.units import show_rate, show_size, show_time
 MOST_LISTED = 20
 
 
-def _lines(facts: dict[str, Any]) -> Iterator[str]:
+def fact_lines(facts: dict[str, Any]) -> Iterator[str]:
     for key, value in facts.items():
         if not isinstance(value, list | dict) and (value is not None or key in ("rank", "ranks")):
             yield f"{key.replace('_', ' ')}: {'unknown' if value is None else value}"
@@ -30,7 +30,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     for key in ("sends", "receives"):
         if (each := facts.get(key)) and each["count"]:
             peers = ", ".join(map(str, each["peers"][:MOST_LISTED]))
-            yield f"{key}: {each['count']}, of {each['bytes']:,} bytes in all, with ranks {peers}"
+            others = f", with ranks {peers}" * bool(peers)
+            yield f"{key}: {each['count']}, of {each['bytes']:,} bytes in all{others}"
     for run in (run for run in facts.get("runs", ()) if run["rows"]):
         yield (
             f"{run['op'] or 'a collective'}: {run['rows']} rows from {run['least_bytes']:,} to "
@@ -62,4 +63,4 @@ def inspect(
     if as_json:
         print(json.dumps(facts, indent=1))
     else:
-        say(*_lines(facts))
+        say(*fact_lines(facts))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from emulab.errors import BadInput
-from emulab.readers.files import read_input
+from emulab.readers.files import check_count, read_input
 
 COMPUTE, SEND, RECEIVE, COLLECTIVE = 4, 5, 6, 7
 OPS = (
@@ -86,7 +86,8 @@ class _Message:
     def integer(self) -> int:
         """Return an attribute's value, in whichever type it has."""
         zigzag = sum(map(self.number, _ZIGZAG))
-        return sum(map(self.number, _PLAIN)) + (zigzag >> 1 ^ -(zigzag & 1))
+        plain = sum(map(self.number, _PLAIN))
+        return plain - (plain >> 63 << 64) + (zigzag >> 1 ^ -(zigzag & 1))
 
 
 class Node(NamedTuple):
@@ -108,7 +109,8 @@ class Rank:
     nodes: dict[int, Node]
 
 
-def _node(message: _Message) -> Node:
+def _node(message: _Message, is_converted: bool) -> Node:
+    """In a trace converted from PyTorch's, a control dependency is a caller, and sets no order."""
     attributes = message.attributes(10)
     values = {
         name: each.integer()
@@ -116,9 +118,11 @@ def _node(message: _Message) -> Node:
         if name.startswith("comm_") or name == "is_cpu_op"
     }
     kind, code = message.number(3), values.get("comm_type", 0)
+    if kind == COLLECTIVE and values.get("is_cpu_op") and "comm_size" not in values:
+        kind = COMPUTE  # the call that launches a collective, whose kernel is a node of its own
     return Node(
         kind,
-        tuple(message.repeated(4)),
+        () if is_converted else tuple(message.repeated(4)),
         tuple(message.repeated(5)),
         message.number(7),
         values.get("comm_size", 0),
@@ -136,17 +140,21 @@ def _read_rank(path: Path) -> Rank:
         block, at = _block(raw, 0)
         metadata = _Message.parse(block)
         schema = metadata.attributes(2).get("schema")
+        is_converted = "pid" in metadata.attributes(2)
         while at < len(raw):
             block, at = _block(raw, at)
             message = _Message.parse(block)
             if message.number(1) in nodes:
                 raise BadInput(f"{path} has two nodes with the id {message.number(1)}")
-            nodes[message.number(1)] = _node(message)
+            nodes[message.number(1)] = node = _node(message, is_converted)
+            if min(node.size, node.peer or 0) < 0:
+                raise BadInput(f"{path}: node {message.number(1)} has a negative size or rank")
+            check_count(len(nodes), "nodes", str(path))
     except _CutOff:
         raise BadInput(f"{path} is cut off or damaged after {len(nodes)} nodes") from None
     if not nodes:
         raise BadInput(f"{path} is cut off before its first node")
-    # The root of a converted trace may name itself as its parent.
+    # The root of a trace may name itself as its parent.
     waits = {own: {*node.control} - {own} | {*node.data} for own, node in nodes.items()}
     try:
         graphlib.TopologicalSorter(waits).prepare()
@@ -186,7 +194,7 @@ def trace_facts(number: int, ranks: list[Rank]) -> dict[str, Any]:
 
     def transfers(kind: int) -> dict[str, Any]:
         own = [node for node in nodes if node.kind == kind]
-        return total(own) | {"peers": sorted({node.peer or 0 for node in own})}
+        return total(own) | {"peers": sorted({node.peer for node in own if node.peer is not None})}
 
     computing = [node.duration_us for node in nodes if node.kind == COMPUTE]
     ops = dict.fromkeys(node.op for node in nodes if node.op)
@@ -202,5 +210,15 @@ def trace_facts(number: int, ranks: list[Rank]) -> dict[str, Any]:
         "collectives": {op: total([node for node in nodes if node.op == op]) for op in ops},
         "sends": transfers(SEND),
         "receives": transfers(RECEIVE),
-        "notes": [],
+        "notes": list(_doubts(nodes, len(ranks))),
     }
+
+
+def _doubts(nodes: list[Node], ranks: int) -> Iterator[str]:
+    talking = [node for node in nodes if node.kind in (SEND, RECEIVE, COLLECTIVE)]
+    if talking and ranks == 1:
+        yield "no other rank's file lies beside it, so the job may have more ranks than 1"
+    if count := sum(not node.size and node.op != "barrier" for node in talking):
+        yield f"{count} of its sends, receives and collectives give no size, and count as 0 bytes"
+    if count := sum(node.peer is None and not node.op for node in talking):
+        yield f"{count} of its sends and receives do not name the other rank"

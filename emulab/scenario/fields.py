@@ -10,8 +10,8 @@ from pydantic import (
     ValidationInfo,
 )
 
-from emulab.errors import suggest
-from emulab.quantities import lower
+from emulab.errors import spelled_as, suggest
+from emulab.quantities import Also, lower
 
 MAIN_NETWORK = "compute"
 NVLINK = "nvlink"  # the network inside servers
@@ -45,9 +45,10 @@ def _distinct(hosts: list[str]) -> list[str]:
 
 def _defined(noun: str, plural: str) -> AfterValidator:
     def check(name: str, info: ValidationInfo) -> str:
-        if info.context and name not in (known := getattr(info.context, plural)):
+        known = getattr(info.context, plural) if info.context else [name]
+        if (found := spelled_as(name, known)) is None:
             raise ValueError(f"there is no {noun} {name}; {suggest(name, known)}")
-        return name
+        return found
 
     return AfterValidator(check)
 
@@ -58,8 +59,8 @@ def kind_in_any_case(entry: object) -> object:
     return entry
 
 
-Host = Annotated[str, AfterValidator(_known_host)]
+Host = Annotated[str, AfterValidator(_known_host), Also("host")]
 Hosts = Annotated[list[Host], AfterValidator(_distinct)]
-ClassName = Annotated[str, _defined("class", "classes")]
-NetworkName = Annotated[str, _defined("network", "networks")]
-JobName = Annotated[str, _defined("job", "jobs")]
+ClassName = Annotated[str, _defined("class", "classes"), Also("class")]
+NetworkName = Annotated[str, _defined("network", "networks"), Also("network")]
+JobName = Annotated[str, _defined("job", "jobs"), Also("job")]

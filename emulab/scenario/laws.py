@@ -1,6 +1,5 @@
 """A scenario's choice of congestion control, with its parameters."""
 
-from pathlib import Path
 from typing import Any
 
 from pydantic import (
@@ -17,13 +16,18 @@ from emulab.congestion.base import CongestionControl, parameters_of
 from emulab.congestion.registry import SHIPPED, find_law
 from emulab.errors import suggest
 from emulab.quantities import Section
+from emulab.readers.files import is_file
 
 
 class LawChoice(Section):
-    """A shipped law's parameters are checked at once. A file's are checked before a lab starts."""
+    """A law's name alone, or `name` and its [parameters](congestion-control.md#shipped-laws).
+
+    A shipped law's are checked at once, and a file's before a lab starts.
+    """
 
     model_config = ConfigDict(extra="allow")
     name: str = "dcqcn"
+    """A shipped law, or a `.py` file."""
 
     @model_validator(mode="before")
     @classmethod
@@ -34,7 +38,7 @@ class LawChoice(Section):
     @classmethod
     def _known(cls, name: str) -> str:
         if name.endswith(".py"):
-            if not Path(name).is_file():
+            if not is_file(name):
                 raise ValueError(f"there is no file {name}")
             return name
         if name.lower() not in SHIPPED:
