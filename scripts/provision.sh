@@ -1,52 +1,83 @@
 #!/usr/bin/env bash
-# Installs what emulab lacks on Debian or Ubuntu: distribution packages, then .venv in the checkout.
+# Installs what emulab lacks on Debian or Ubuntu: distribution packages, then a Python environment.
 # It is silent when nothing is missing, and asks first only when it has a terminal.
 #
 #   --no-lab   leave out the packages that only a live lab needs
 #   --test     add the linter, the type checker and the test runner
+#   --system   keep the environment out of the checkout, and put `emulab` on every user's PATH
+#   --where    print the environment's folder, and do nothing else
+#   PYTHON     the variable names the interpreter; an environment made from another is replaced
 set -euo pipefail
-exec 1>&2  # the caller's standard output may be JSON
-cd "$(dirname "$(readlink -f "$0")")/.."
+exec 3>&1 1>&2  # the caller's standard output may be JSON
 export PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"
+[ -n "${HOME:-}" ] || export HOME=~  # cloud-init sets none, and the compiler keeps its cache there
 
-lab=yes
-extras=
+fail() { echo "emulab: $*"; exit 2; }
+has() { command -v "$1" >/dev/null; }
+is_root() { [ "$(id -u)" = 0 ]; }
+# Prints the real path of an interpreter that is new enough.
+usable() {
+  "$1" -ISc 'import os, sys; assert sys.version_info >= (3, 10); print(os.path.realpath(sys.executable))' 2>/dev/null
+}
+
+lab=yes extras='' system='' where=''
 for option in "$@"; do
   case $option in
     --no-lab) lab= ;;
     --test) extras='[test]' ;;
-    *) echo "usage: provision.sh [--no-lab] [--test]"; exit 2 ;;
+    --system) system=yes ;;
+    --where) where=yes ;;
+    *) echo "usage: provision.sh [--no-lab] [--test] [--system] [--where]"; exit 2 ;;
   esac
 done
 
-fail() { echo "emulab: $*"; exit 2; }
-has() { command -v "$1" >/dev/null; }
+wanted=
+if [ -n "${PYTHON:-}" ]; then
+  wanted=$(usable "$PYTHON") || fail "PYTHON is $PYTHON, which is not Python 3.10 or later"
+fi
+cd -P "$(dirname "$(readlink -f "$0")")/.."
+
+# A folder that a virtual machine shares with its host may refuse symbolic links, and a .venv in it
+# would be the host's too.
+is_shared() {
+  case $(findmnt -no FSTYPE -T . 2>/dev/null | tail -n 1) in
+    vboxsf | 9p | virtiofs | drvfs | prl_fs | fuse.prl_fsd | fuse.sshfs | fuse.vmhgfs-fuse | cifs) ;;
+    *) return 1 ;;
+  esac
+}
+venv=/opt/emulab/$(pwd | cksum | cut -d ' ' -f 1)
+[ -n "$system" ] || [ -d "$venv" ] || is_shared || venv=$PWD/.venv
+if [ -n "$where" ]; then echo "$venv" >&3; exit 0; fi
+exec 3>&-
+[ -z "$system" ] || is_root || fail "--system needs root; run: sudo bash scripts/provision.sh --system"
 
 # Two first runs at once would build the same environment.
 exec 9<scripts/provision.sh
 if has flock; then flock 9 || true; fi
 
-# The distribution's Python is readable by every user, which one in a home folder may not be.
-python=${PYTHON:-}
-for candidate in /usr/bin/python3 python3; do
-  if [ -z "$python" ] && has "$candidate" &&
-    "$candidate" -ISc 'import sys; sys.exit(sys.version_info < (3, 10))'; then
-    python=$candidate
-  fi
-done
-[ -n "$python" ] || fail "Python 3.10 or later is needed"
-
 # The environment is rebuilt when the dependencies or the C sources change, or the checkout moves.
-fingerprint=$({ pwd -P; cat pyproject.toml hatch_build.py emulab/datapath/native/*.[ch]; } | cksum)
-installed=$(cat .venv/provisioned 2>/dev/null || true)
-environment=yes
-if [ -x .venv/bin/python ] && { [ "$(uname)" != Linux ] || [ -e emulab/datapath/native/libpump.so ]; }; then
-  case $installed in "$fingerprint$extras" | "$fingerprint[test]") environment= ;; esac
+native=emulab/datapath/native
+fingerprint=$({ pwd; cat pyproject.toml hatch_build.py "$native"/*.[ch]; } | cksum)
+installed=$(cat "$venv/provisioned" 2>/dev/null || true)
+sound='' environment=yes
+if present=$(usable "$venv/bin/python") && [ "${wanted:-$present}" = "$present" ]; then
+  sound=yes
+  if [ -d "$venv/native" ]; then
+    case $installed in "$fingerprint$extras" | "${fingerprint}[test]") environment= ;; esac
+  fi
 fi
 
 packages=()
-if [ -n "$environment" ] && ! "$python" -Ic 'import ensurepip' 2>/dev/null; then
-  packages+=(python3-venv)
+if [ -n "$environment" ]; then
+  # The distribution's Python is readable by every user, which one in a home folder may not be.
+  if python=${wanted:-$(usable /usr/bin/python3 || usable python3)}; then
+    "$python" -Ic 'import ensurepip' 2>/dev/null || packages+=("$(basename "$python")-venv")
+  elif has apt-get && [ ! -e /usr/bin/python3 ]; then
+    python=/usr/bin/python3
+    packages+=(python3-venv)
+  else
+    fail "Python 3.10 or later is needed; if there is one, name it in the variable PYTHON"
+  fi
 fi
 if [ -n "$lab" ]; then
   has mnexec || packages+=(mininet)
@@ -54,6 +85,7 @@ if [ -n "$lab" ]; then
   has ovs-vswitchd || packages+=(openvswitch-switch)
   has tc || packages+=(iproute2)
   has setpriv || packages+=(util-linux)
+  has mount || packages+=(mount)
   # For the shell's users.
   has ping || packages+=(iputils-ping)
   has iperf3 || packages+=(iperf3)
@@ -62,43 +94,67 @@ if [ -n "$lab" ]; then
   # The library's own package has a different name in each release.
   case $(ldconfig -p) in *libbpf.so*) ;; *) packages+=(libbpf-dev) ;; esac
 fi
-[ ${#packages[@]} -gt 0 ] || [ -n "$environment" ] || exit 0
 
 if [ ${#packages[@]} -gt 0 ]; then
   has apt-get || fail "this is not Debian or Ubuntu; install the equivalents of: ${packages[*]}"
-  [ "$(id -u)" = 0 ] || fail "${packages[*]} must be installed; run: sudo scripts/provision.sh"
+  is_root || fail "${packages[*]} must be installed; run: sudo bash scripts/provision.sh"
   echo "emulab will install these packages: ${packages[*]}"
 fi
 if [ -n "$environment" ]; then
-  [ -w . ] || fail "cannot write to $PWD; run: sudo scripts/provision.sh"
-  echo "emulab will install its Python dependencies in $PWD/.venv"
+  is_root || { [ -w . ] && [ "$venv" = "$PWD/.venv" ]; } ||
+    fail "cannot write to $venv; run: sudo bash scripts/provision.sh"
+  echo "emulab will install its Python dependencies in $venv"
 fi
-if [ -t 0 ]; then
+if [ -t 0 ] && { [ ${#packages[@]} -gt 0 ] || [ -n "$environment" ]; }; then
   read -r -p "Go on? [Y/n] " answer || answer=no
   case $answer in "" | [Yy]*) ;; *) fail "nothing was installed" ;; esac
 fi
 
 if [ ${#packages[@]} -gt 0 ]; then
-  apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  apt=(env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get -qq -o DPkg::Lock::Timeout=300)
   # One unreachable source fails the update, though the packages may still be had.
   "${apt[@]}" update </dev/null || true
   "${apt[@]}" install -y --no-install-recommends "${packages[@]}" </dev/null >/dev/null ||
-    fail "apt-get could not install ${packages[*]}"
+    fail "apt-get could not install ${packages[*]}; check the network, and on Ubuntu that universe is enabled"
 fi
 
+give_back() {
+  is_root || return 0
+  find .venv emulab controllers -user 0 \
+    \( -path '.venv*' -o -path '*__pycache__*' -o -name '*.so' -o -name '*.o' \) \
+    -exec chown -h --reference=. {} + 2>/dev/null || true
+}
+umask 022  # root installs what an ordinary user runs
+shopt -s nullglob
+
 if [ -n "$environment" ]; then
-  give_back() {
-    [ "$(id -u)" = 0 ] || return 0
-    find .venv emulab controllers -user 0 \
-      \( -path '.venv*' -o -path '*__pycache__*' -o -name '*.so' -o -name '*.o' \) \
-      -exec chown -h --reference=. {} + 2>/dev/null || true
-  }
   trap give_back EXIT
-  rm -f .venv/provisioned
-  .venv/bin/python -Ic 'import pip' 2>/dev/null || "$python" -m venv --clear .venv
+  rm -rf "$venv/provisioned" "$venv/native"
+  { [ -n "$sound" ] && "$venv/bin/python" -Ic 'import pip' 2>/dev/null; } ||
+    "$python" -m venv --clear "$venv" || fail "cannot make a Python environment in $venv"
   echo "Installing, and compiling the data path. This takes a minute or two."
-  PYTHONDONTWRITEBYTECODE=1 .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$extras" ||
+  PYTHONDONTWRITEBYTECODE=1 "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable ".$extras" ||
     fail "pip could not install emulab"
-  .venv/bin/python -m compileall -q emulab controllers
-  echo "$fingerprint$extras" >.venv/provisioned
+  "$venv/bin/python" -m compileall -q emulab controllers || true  # it only saves time
+  mkdir "$venv/native"
+  for built in "$native"/*.{o,so}; do cp "$built" "$venv/native"; done
+  echo "$fingerprint$extras" >"$venv/provisioned"
+fi
+
+# A packaged box meets a checkout in which nothing was compiled, and may have no network.
+for built in "$venv"/native/*; do
+  target=$native/$(basename "$built")
+  if ! cmp -s "$built" "$target"; then
+    trap give_back EXIT
+    rm -f "$target" 2>/dev/null || true  # a running lab may have it mapped
+    cp "$built" "$target" || fail "cannot write to $PWD/$native; run: sudo bash scripts/provision.sh"
+  fi
+done
+
+if [ -n "$system" ]; then
+  # Through this script, so that changed C sources never run with what was compiled before.
+  rm -f /usr/local/bin/emulab
+  printf '#!/bin/bash\nbash %q --no-lab && exec %q -I -B -m emulab "$@"\n' \
+    "$PWD/scripts/provision.sh" "$venv/bin/python" >/usr/local/bin/emulab
+  chmod +x /usr/local/bin/emulab
 fi

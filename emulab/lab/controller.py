@@ -8,7 +8,7 @@ from typing import Any
 
 from emulab.control.api import OPENFLOW_PORT, Briefing, PortNews
 from emulab.errors import LabError
-from emulab.lab import sandbox
+from emulab.lab import parts, sandbox
 from emulab.plan.plan import Plan
 
 ANSWER_WALL_SECONDS = 120
@@ -21,12 +21,13 @@ class Controller:
         self._briefing = Briefing(plan.scenario, plan.fabric, plan.connections, self.port)
         (self._calls, their_calls), (self._ticks, their_ticks) = Pipe(), Pipe()
         theirs = [their_calls.fileno(), their_ticks.fileno()]
-        self._process = subprocess.Popen(
+        process = subprocess.Popen(
             sandbox.python("emulab.control.host", *map(str, theirs)),
             stdin=subprocess.DEVNULL,
             pass_fds=theirs,
             start_new_session=True,  # as Open vSwitch is
         )
+        self._part = parts.Part("the controller", process)
         their_calls.close()
         their_ticks.close()
         self.methods: dict[str, Callable[..., object]] = {}
@@ -37,7 +38,7 @@ class Controller:
         try:
             self._ticks.send(self._briefing)
         except OSError:
-            raise self._ended() from None
+            raise self._part.ended() from None
         self.tick_periods = self.await_answer()
 
     def tick(self, now: float, due: list[int], news: list[PortNews]) -> None:
@@ -45,13 +46,14 @@ class Controller:
         try:
             self._ticks.send((now, due, news))
         except OSError:
-            raise self._ended() from None
+            raise self._part.ended() from None
 
     def await_answer(self) -> Any:
         deadline = time.monotonic() + ANSWER_WALL_SECONDS
         while time.monotonic() < deadline:
             if (answer := self.serve(1.0)) is not None:
                 return answer
+            parts.check()
         raise LabError(f"the controller was not ready within {ANSWER_WALL_SECONDS} s")
 
     def serve(self, wall_seconds: float) -> Any:
@@ -68,12 +70,8 @@ class Controller:
             elif ready:
                 return self._ticks.recv()
         except (EOFError, ConnectionError):
-            raise self._ended() from None
+            raise self._part.ended() from None
         return None
 
     def end(self) -> None:
-        self._process.kill()
-        self._process.wait()
-
-    def _ended(self) -> LabError:
-        return LabError(f"the controller ended with status {self._process.wait()}")
+        self._part.end()

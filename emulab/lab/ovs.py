@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from emulab.errors import LabError
+from emulab.lab import parts
 from emulab.lab.system import run
 
 _START_WALL_SECONDS = 60
@@ -26,26 +27,27 @@ class OpenVSwitch:
         # Mininet's own ovs-vsctl calls must find this instance too.
         for variable in ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR"):
             os.environ[variable] = str(folder)
-        self._daemons: dict[str, subprocess.Popen[bytes]] = {}
         run("ovsdb-tool", "create", folder / "conf.db")
         self._start("ovsdb-server", str(folder / "conf.db"), f"--remote=punix:{folder}/db.sock")
         self._connect("db.sock").close()
         threads = [f"other_config:n-{kind}-threads=1" for kind in ("handler", "revalidator")]
         run("ovs-vsctl", "--no-wait", "init", "--", "set", "Open_vSwitch", ".", *threads)
-        self._start("ovs-vswitchd", "--disable-system")
+        self._switch = self._start("ovs-vswitchd", "--disable-system")
         self._control = self._connect("ovs-vswitchd.ctl")
 
-    def _start(self, name: str, *arguments: str) -> None:
+    def _start(self, name: str, *arguments: str) -> parts.Part:
         logging = ["-vsyslog:off", "-vconsole:warn", f"--unixctl={self._folder}/{name}.ctl"]
-        with (self._folder / f"{name}.log").open("w") as log:
+        path = self._folder / f"{name}.log"
+        with path.open("w") as log:
             # In a session of its own, so that Ctrl-C at the shell's prompt does not reach it.
-            self._daemons[name] = subprocess.Popen(
+            process = subprocess.Popen(
                 [name, *arguments, *logging],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
+        return parts.Part(f"Open vSwitch's {name}", process, path)
 
     def _connect(self, name: str) -> socket.socket:
         deadline = time.monotonic() + _START_WALL_SECONDS
@@ -55,15 +57,9 @@ class OpenVSwitch:
                 connection.settimeout(_ANSWER_WALL_SECONDS)
                 return connection
             connection.close()
-            self.check()
+            parts.check()
             time.sleep(0.005)
         raise LabError(f"Open vSwitch did not open {name}")
-
-    def check(self) -> None:
-        for name, daemon in self._daemons.items():
-            if daemon.poll() is not None:
-                last = (self._folder / f"{name}.log").read_text(errors="replace").splitlines()[-1:]
-                raise LabError(" ".join([f"{name} ended with status {daemon.returncode}", *last]))
 
     def ask(self, command: str, *arguments: str) -> str:
         """Do what `ovs-appctl` does, without starting a process."""
@@ -84,7 +80,10 @@ class OpenVSwitch:
         except TimeoutError:
             raise LabError("ovs-vswitchd has stopped answering") from None
         except OSError:
-            raise LabError("ovs-vswitchd has ended") from None
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._switch.process.wait(_ANSWER_WALL_SECONDS)
+                raise self._switch.ended() from None
+            raise LabError("ovs-vswitchd has hung up") from None
         return answers
 
     def _answers(self) -> Iterator[Any]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from emulab.errors import LabError
+from emulab.lab import parts
 from emulab.lab.system import run
 from emulab.scenario.controller import Remote
 
@@ -18,18 +19,15 @@ _LISTENING = "0A"
 class RemoteController:
     def __init__(self, remote: Remote) -> None:
         self._remote, self.settle_wall_seconds = remote, remote.wall_settle
-        self._process = subprocess.Popen(
+        process = subprocess.Popen(
             ["sh", "-c", remote.run], stdin=subprocess.DEVNULL, start_new_session=True
         )
-
-    def check(self) -> None:
-        if (status := self._process.poll()) is not None:
-            raise LabError(f"the remote controller ended with status {status}")
+        parts.Part("the remote controller", process)
 
     def _wait(self, what: str, is_done: Callable[[], object]) -> None:
         deadline = time.monotonic() + _READY_WALL_SECONDS
         while not is_done():
-            self.check()
+            parts.check()
             if time.monotonic() > deadline:
                 raise LabError(
                     f"the remote controller did not {what} within {_READY_WALL_SECONDS} s"

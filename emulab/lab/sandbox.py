@@ -37,14 +37,19 @@ def environment() -> dict[str, str]:
     return {**os.environ, "PATH": search_path(), "OPENBLAS_NUM_THREADS": "1"}
 
 
-def furnish() -> None:
-    """Prepare the sandbox, from inside it."""
+def mount(kind: str, folder: Path) -> None:
+    folder.mkdir()
+    run("mount", "-t", kind, kind, folder)
+
+
+def furnish(with_pins: bool = True) -> None:
+    """Prepare the sandbox, from inside it. A kernel without eBPF has no file system for pins."""
     if os.getpid() != 1:
         raise LabError("a lab runs only in namespaces of its own")
     run("mount", "-t", "tmpfs", "-o", "mode=700", "emulab", SCRATCH)
-    for kind, folder in (("bpf", PINS), ("sysfs", SYSFS)):
-        folder.mkdir()
-        run("mount", "-t", kind, kind, folder)
+    mount("sysfs", SYSFS)
+    if with_pins:
+        mount("bpf", PINS)
     silence_ipv6()
     batch("ip", ["link set lo up"])
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)

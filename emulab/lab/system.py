@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from emulab.errors import LabError
+from emulab.lab import parts
 
 COMMAND_WALL_SECONDS = 120
+_POLL_WALL_SECONDS = 0.25
 _CLONE_NEWNET = 0x40000000
 
 
@@ -18,16 +20,29 @@ def search_path() -> str:
     return f"{os.environ.get('PATH', os.defpath)}:/usr/local/sbin:/usr/sbin:/sbin"
 
 
-def run(*command: str | Path, text: str | None = None) -> str:
+def run(*command: str | Path, text: str = "") -> str:
     try:
-        done = subprocess.run(
-            command, input=text, text=True, capture_output=True, timeout=COMMAND_WALL_SECONDS
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
+        # From a file, since `communicate` sends no more input after a timeout.
+        with os.fdopen(os.memfd_create("input"), "w+") as source:
+            source.write(text)
+            source.seek(0)
+            process = subprocess.Popen(
+                command, stdin=source, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+            )
+    except OSError as error:
         raise LabError(f"{command[0]} failed: {error}") from None
-    if done.returncode:
-        raise LabError(f"{command[0]} failed: {' '.join(done.stderr.split())}")
-    return done.stdout
+    with process:
+        try:
+            for _ in range(round(COMMAND_WALL_SECONDS / _POLL_WALL_SECONDS)):
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    output, complaint = process.communicate(timeout=_POLL_WALL_SECONDS)
+                    if process.returncode:
+                        raise LabError(f"{command[0]} failed: {' '.join(complaint.split())}")
+                    return output
+                parts.check()  # ovs-vsctl would wait for a dead switch for ever
+        finally:
+            process.kill()
+    raise LabError(f"{command[0]} did not end within {COMMAND_WALL_SECONDS} s")
 
 
 def batch(tool: str, lines: Iterable[str]) -> None:

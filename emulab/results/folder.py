@@ -1,6 +1,7 @@
 """A result's folder: never overwritten, and owned by the user who called sudo."""
 
 import contextlib
+import errno
 import fcntl
 import itertools
 import json
@@ -56,6 +57,7 @@ class ResultFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._saved_bytes = 0
         try:
             _make_folders(path)
             self._lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -75,6 +77,20 @@ class ResultFolder:
                 )
         if not os.access(path, os.W_OK):
             raise BadInput(f"cannot write to {path}")
+        try:
+            self.check_room()
+        except OSError as error:
+            raise BadInput(
+                f"cannot write to {path}: {error.strerror}; free some, or choose another --out"
+            ) from None
+
+    def check_room(self) -> None:
+        """Raise OSError if the next `save` is sure to fail: it writes beside the last, and more."""
+        disk = os.statvfs(self._lock)
+        blocks = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
+        # A shared folder may give no size at all.
+        if disk.f_blocks and blocks * disk.f_frsize <= self._saved_bytes:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     @classmethod
     def fresh(cls, scenario_name: str) -> "ResultFolder":
@@ -104,6 +120,7 @@ class ResultFolder:
         # A list of numbers goes on one line.
         text = re.sub(r"\[\n[-+\d\s.,e]+\]", lambda numbers: "".join(numbers[0].split()), text)
         write_whole(self.path / RESULT, f"{text}\n".encode())
+        self._saved_bytes = len(text)
 
 
 def load_result(path: Path) -> Result:

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection as Channel
 
 from emulab.control.api import PortNews
 from emulab.errors import LabError
-from emulab.lab import cpus
+from emulab.lab import cpus, parts
 from emulab.lab.controller import ANSWER_WALL_SECONDS
 from emulab.lab.lab import Lab
 from emulab.runner.observation import Progress, Span
@@ -99,9 +99,8 @@ class Housekeeper:
 
     def _follow_controller(self, answered: bool) -> None:
         lab = self._lab
-        lab.ovs.check()
+        parts.check()
         if lab.remote:
-            lab.remote.check()
             lab.pump.keep_pace(lab.remote, time.monotonic() < self._remote_busy_until)
         if (
             self._answer_due is not None

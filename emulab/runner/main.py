@@ -6,6 +6,7 @@ import traceback
 from multiprocessing.connection import Connection as Channel
 
 from emulab.errors import LabError
+from emulab.lab import parts
 from emulab.lab.lab import Lab
 from emulab.runner.loop import Loop
 from emulab.runner.observation import Attempt, Observation
@@ -23,6 +24,9 @@ def main() -> None:
             observation = Loop(attempt, lab, parent).run()
         except LabError as error:
             observation = Observation("failed", attempt.dilation, [str(error)])
+        finally:
+            if killed := parts.killed():
+                parent.send(killed)
         parent.send(observation)
         os.sched_setaffinity(0, every_cpu)
 

@@ -5,7 +5,6 @@ import os
 import re
 import signal
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -14,7 +13,7 @@ from multiprocessing.connection import Connection as Channel
 from multiprocessing.connection import Pipe
 from pathlib import Path
 
-from emulab.lab import sandbox
+from emulab.lab import parts, sandbox
 from emulab.plan import clock
 from emulab.plan.plan import Plan
 from emulab.runner.observation import Attempt, Observation, Progress, Verdict
@@ -53,7 +52,7 @@ class _Sandbox:
     def __init__(self, wiring: Hashable | None) -> None:
         self.wiring = wiring
         self.channel, theirs = Pipe()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115  # `end` closes it
+        self._log = os.fdopen(os.memfd_create("lab"), "wb")  # in memory, as the disk may fill
         self._log_read = 0
         # In a session of its own, so that Ctrl-C reaches only this process.
         self._process = subprocess.Popen(
@@ -73,14 +72,23 @@ class _Sandbox:
         self._log_read += len(fresh)
         return _UNSHARE_NOISE.sub("", fresh.decode(errors="replace")).strip()
 
+    def status(self) -> int:
+        """Return how its first process ended, once that has hung up."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE_WALL_SECONDS)
+        log = self._log.fileno()
+        output = os.pread(log, os.fstat(log).st_size, 0).decode(errors="replace")
+        return -signal.SIGKILL if _UNSHARE_NOISE.search(output) else self._process.returncode or 0
+
     def end(self) -> str:
         """Return its last output, when all its processes are gone."""
-        pid = self._process.pid
-        try:
-            children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-            os.kill(int(children[0]), signal.SIGKILL)
-        except (OSError, IndexError):
-            self._process.kill()
+        if self._process.poll() is None:
+            pid = self._process.pid
+            try:
+                children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+                os.kill(int(children[0]), signal.SIGKILL)
+            except (OSError, IndexError):
+                self._process.kill()
         self._process.wait()
         with self._log, self.channel:
             return self.new_output()
@@ -88,7 +96,10 @@ class _Sandbox:
 
 @dataclass
 class Supervisor:
-    """As a context manager it ends the sandbox that it keeps for the next run."""
+    """As a context manager it ends the sandbox that it keeps for the next run.
+
+    Once a part of a lab has been killed, it starts no other: each further run fails at once.
+    """
 
     cpu: int
     stop: threading.Event
@@ -96,6 +107,7 @@ class Supervisor:
     on_progress: Callable[[Progress], None]
     on_output: Callable[[str], None]  # what the lab's programs printed
     _kept: _Sandbox | None = None
+    _killed: parts.Killed | None = None
 
     def __enter__(self) -> "Supervisor":
         return self
@@ -119,6 +131,8 @@ class Supervisor:
             )
             attempt = Attempt(plan, dilation, self.cpu, may_abandon=not is_last)
             self.on_attempt(attempt, discarded[-1][1] if discarded else None)
+            if self._killed:
+                return Observation("failed", dilation, [f"not run: earlier, {self._killed.cause}"])
             observation = self._attempt(attempt)
             observation.discarded = discarded
             verdict = observation.verdict
@@ -135,7 +149,13 @@ class Supervisor:
         try:
             observation = self._follow(attempt, box.channel)
         except (EOFError, ConnectionError):
-            observation = Observation("failed", attempt.dilation, ["the lab's process ended"])
+            cause = parts.ending("the lab's process", status := box.status())
+            observation = Observation("failed", attempt.dilation, [cause])
+            if status < 0:
+                self._killed = parts.Killed(cause)
+        if self._killed and observation.status == "failed":
+            # What failed for want of the part may have been noticed first.
+            observation.messages = list(dict.fromkeys([self._killed.cause, *observation.messages]))
         if observation.began_wall:
             observation.setup_wall_seconds = observation.began_wall - began
         is_clean = observation.status == "complete" and observation.verdict.is_valid
@@ -153,9 +173,15 @@ class Supervisor:
         silent_polls, asked_at = 0, None
         while silent_polls * _POLL_WALL_SECONDS < _SILENCE_WALL_SECONDS:
             if lab.poll(_POLL_WALL_SECONDS):
-                message = lab.recv()
+                try:
+                    message = lab.recv()
+                except OSError as error:  # it ended in the middle of a message
+                    raise EOFError from error
                 if isinstance(message, Observation):
                     return message
+                if isinstance(message, parts.Killed):
+                    self._killed = message
+                    continue
                 is_running, silent_polls = True, 0
                 self.on_progress(message)
             else:

@@ -23,6 +23,7 @@ ENDLESS = {
     "compute": "1ms",
     "gradients": "200kB",
 }
+SHORT_LONG_NEVER = {"short": {"jobs.train.steps": 2}, "long": {}, "never": {}}
 # Those that Mininet would raise, and one that a lab sets in its own namespaces.
 SYSCTLS = [
     *("fs/file-max", "kernel/pty/max", "net/core/rmem_max", "net/core/wmem_max"),
@@ -101,9 +102,8 @@ def start():
 
 
 def test_ctrl_c_saves_the_partial_result(start, scenario_file, tmp_path):
-    variants = {"short": {"jobs.train.steps": 2}, "long": {}, "never": {}}
     run = start(
-        scenario_file(jobs={"train": ENDLESS}, variants=variants), "--out", tmp_path / "out"
+        scenario_file(jobs={"train": ENDLESS}, variants=SHORT_LONG_NEVER), "--out", tmp_path / "out"
     )
     wait_for(lambda: run.frames_moved() > 1000)
     os.killpg(run.process.pid, signal.SIGINT)
@@ -137,20 +137,62 @@ def test_kill_9_at_any_stage_leaves_nothing_and_the_next_run_works(start, scenar
 
 
 @pytest.mark.parametrize(
-    ("victim", "message"),
+    ("victim", "name"),
     [
-        ("emulab.control.host", "the controller ended"),
-        ("ovs-vswitchd", "ovs-vswitchd"),
-        ("emulab.runner.main", "the lab's process ended"),
+        ("emulab.control.host", "the controller"),
+        ("ovs-vswitchd", "Open vSwitch's ovs-vswitchd"),
+        ("ovsdb-server", "Open vSwitch's ovsdb-server"),
+        ("emulab.runner.main", "the lab's process"),
     ],
 )
-def test_a_part_that_dies_fails_the_run(start, scenario_file, tmp_path, victim, message):
-    run = start(scenario_file(jobs={"train": ENDLESS}), "--out", tmp_path / "out")
-    wait_for(run.frames_moved)
+def test_a_killed_part_ends_the_run_and_finished_variants_are_kept(
+    start, scenario_file, tmp_path, victim, name
+):
+    run = start(
+        scenario_file(jobs={"train": ENDLESS}, variants=SHORT_LONG_NEVER), "--out", tmp_path / "out"
+    )
+    wait_for(lambda: run.frames_moved() > 1000)
     os.kill(run.find(victim), signal.SIGKILL)
     status, output = run.finish()
-    assert (status, message in output, run.processes()) == (1, True, {})
-    assert runs_in(tmp_path / "out")["default"]["status"] == "failed"
+    assert (status, "Traceback" in output, run.processes()) == (1, False, {})
+    assert f"long: {name} was killed" in output
+    assert f"never: not run: earlier, {name} was killed" in output
+    runs = runs_in(tmp_path / "out")
+    assert [each["status"] for each in runs.values()] == ["complete", "failed", "failed"]
+    assert len(runs["short"]["jobs"]["train"]["step_us"]) == 2
+    assert f"{name} was killed".replace("'", "&#39;") in (tmp_path / "out/report.html").read_text()
+
+
+def test_bring_up_does_not_wait_for_a_dead_switch(start, scenario_file, tmp_path):
+    run = start(scenario_file(jobs={"train": ENDLESS}), "--out", tmp_path / "out")
+    wait_for(lambda: run.find("mininet:h0"))
+    os.kill(run.find("ovs-vswitchd"), signal.SIGKILL)
+    assert (run.finish()[0], run.processes()) == (1, {})
+    (message,) = runs_in(tmp_path / "out")["default"]["messages"]  # a timeout would add its own
+    assert message.startswith("Open vSwitch's ovs-vswitchd was killed")
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A tmpfs that only its holder has mounted, so it ends with the test."""
+    (folder := tmp_path / "disk").mkdir()
+    hold = 'mount -t tmpfs -o size=2m disk "$0" && echo mounted && cat'
+    command = ["unshare", "--mount", "sh", "-c", hold, folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"mounted\n"
+        yield Path(f"/proc/{holder.pid}/root{folder}")
+
+
+def fill(disk):
+    with pytest.raises(OSError, match="No space left"):
+        (disk / "filler").write_bytes(bytes(2**22))
+
+
+def test_a_full_disk_starts_nothing(scenario_file, small_disk):
+    fill(small_disk)
+    done = emulab("run", scenario_file(), "--out", small_disk / "out")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "No space left on device; free some" in done.stderr
 
 
 def test_a_port_that_stops_sending_stalls_the_run_and_is_named(start, scenario_file, tmp_path):
