@@ -57,6 +57,7 @@ class ResultFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.saved_variants: list[str] = []
         self._saved_bytes = 0
         try:
             _make_folders(path)
@@ -120,7 +121,7 @@ class ResultFolder:
         # A list of numbers goes on one line.
         text = re.sub(r"\[\n[-+\d\s.,e]+\]", lambda numbers: "".join(numbers[0].split()), text)
         write_whole(self.path / RESULT, f"{text}\n".encode())
-        self._saved_bytes = len(text)
+        self.saved_variants, self._saved_bytes = [run.variant for run in result.runs], len(text)
 
 
 def load_result(path: Path) -> Result:

@@ -1,0 +1,81 @@
+"""What scripts/provision.sh decides, up to the point where it would install."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from helpers import CHECKOUT
+
+NATIVE = "emulab/datapath/native"
+# Stands in for an environment's Python. Its pip notes the call, and leaves what a build would.
+PYTHON = f"""#!/bin/sh
+case "$*" in
+  "-m pip install"*) echo pip >>calls; echo built >{NATIVE}/libpump.so ;;
+  "-m venv"*) echo venv >>calls; mkdir -p "$4/bin"; ln -sf "$0" "$4/bin/python" ;;
+  -ISc*) readlink -f "$0" ;;
+esac
+"""
+
+
+def program(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    folder = tmp_path / "a checkout"
+    for name in ("scripts/provision.sh", "pyproject.toml", "hatch_build.py", f"{NATIVE}/pump.c"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(CHECKOUT / name, folder / name)
+    return folder
+
+
+def provision(checkout, *options, python=sys.executable, file_system="ext4"):
+    findmnt = program(checkout.parent / "bin/findmnt", f"#!/bin/sh\necho {file_system}\n")
+    return subprocess.run(
+        ["bash", checkout / "scripts/provision.sh", "--no-lab", *options],
+        env=os.environ | {"PYTHON": str(python), "PATH": f"{findmnt.parent}:{os.environ['PATH']}"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+
+
+def calls(checkout, python):
+    (checkout / "calls").write_text("")
+    assert provision(checkout, python=python).returncode == 0
+    return (checkout / "calls").read_text().split()
+
+
+@pytest.mark.parametrize("file_system", ["vboxsf", "virtiofs", "9p", "fuse.sshfs"])
+def test_a_folder_shared_with_a_host_gets_no_environment(checkout, file_system):
+    assert provision(checkout, "--where").stdout == f"{checkout}/.venv\n"
+    assert provision(checkout, "--where", file_system=file_system).stdout.startswith("/opt/emulab/")
+
+
+def test_an_unusable_interpreter_is_refused(checkout):
+    done = provision(checkout, python="false")
+    assert (done.returncode, "not Python 3.10 or later" in done.stderr) == (2, True)
+    assert not (checkout / ".venv").exists()
+
+
+def test_only_changed_sources_or_another_interpreter_install_again(checkout, tmp_path):
+    first, second = (program(tmp_path / name, PYTHON) for name in ("first", "second"))
+    assert calls(checkout, first) == ["venv", "pip"]
+    assert calls(checkout, first) == []
+    (checkout / NATIVE / "pump.c").write_text("changed")
+    assert calls(checkout, first) == ["pip"]
+    assert calls(checkout, second) == ["venv", "pip"]
+
+
+def test_a_fresh_checkout_gets_the_compiled_files_without_pip(checkout, tmp_path):
+    python = program(tmp_path / "python", PYTHON)
+    calls(checkout, python)
+    (checkout / NATIVE / "libpump.so").unlink()
+    assert calls(checkout, python) == []
+    assert (checkout / NATIVE / "libpump.so").read_text() == "built\n"
