@@ -91,8 +91,8 @@ if [ -n "$lab" ]; then
   has iperf3 || packages+=(iperf3)
   has tcpdump || packages+=(tcpdump)
   [ -z "$extras" ] || has tshark || packages+=(tshark)
-  # The library's own package has a different name in each release.
-  case $(ldconfig -p) in *libbpf.so*) ;; *) packages+=(libbpf-dev) ;; esac
+  # The library's own package has a different name in each release. A new iproute2 brings it along.
+  case $(ldconfig -p) in *libbpf.so*) ;; *) ! has tc || packages+=(libbpf-dev) ;; esac
 fi
 
 if [ ${#packages[@]} -gt 0 ]; then
