@@ -80,10 +80,7 @@ def _try_kernel() -> list[Finding]:
         return [Finding("the CPU", "it lacks SSE 4.2", "give the virtual machine its host's CPU")]
     if done.returncode:
         cause = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
-        if (
-            cause.startswith(("ImportError", "ModuleNotFoundError"))
-            or "No module named" in done.stderr
-        ):
+        if "Traceback" in done.stderr or "No module named" in done.stderr:
             # The lab's Python ignores PYTHONPATH and `pip install --user`.
             return [Finding("Python", cause, "install emulab in a virtual environment, with pip")]
         return [Finding("namespaces", cause, "use a virtual machine or a privileged container")]

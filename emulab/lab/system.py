@@ -13,6 +13,7 @@ from emulab.lab import parts
 COMMAND_WALL_SECONDS = 120
 _POLL_WALL_SECONDS = 0.25
 _CLONE_NEWNET = 0x40000000
+_MFD_CLOEXEC = 1
 
 
 def search_path() -> str:
@@ -20,10 +21,18 @@ def search_path() -> str:
     return f"{os.environ.get('PATH', os.defpath)}:/usr/local/sbin:/usr/sbin:/sbin"
 
 
+def memory_file(name: str) -> int:
+    """Return the descriptor of a file that needs no disk. Conda's Python lacks os.memfd_create."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
 def run(*command: str | Path, text: str = "") -> str:
     try:
         # From a file, since `communicate` sends no more input after a timeout.
-        with os.fdopen(os.memfd_create("input"), "w+") as source:
+        with os.fdopen(memory_file("input"), "w+") as source:
             source.write(text)
             source.seek(0)
             process = subprocess.Popen(

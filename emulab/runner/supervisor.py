@@ -14,6 +14,7 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 
 from emulab.lab import parts, sandbox
+from emulab.lab.system import memory_file
 from emulab.plan import clock
 from emulab.plan.plan import Plan
 from emulab.runner.observation import Attempt, Observation, Progress, Verdict
@@ -52,7 +53,7 @@ class _Sandbox:
     def __init__(self, wiring: Hashable | None) -> None:
         self.wiring = wiring
         self.channel, theirs = Pipe()
-        self._log = os.fdopen(os.memfd_create("lab"), "wb")  # in memory, as the disk may fill
+        self._log = os.fdopen(memory_file("lab"), "wb")  # the disk may fill
         self._log_read = 0
         # In a session of its own, so that Ctrl-C reaches only this process.
         self._process = subprocess.Popen(
