@@ -24,7 +24,8 @@ class Controller:
         process = subprocess.Popen(
             sandbox.python("emulab.control.host", *map(str, theirs)),
             stdin=subprocess.DEVNULL,
-            pass_fds=theirs,
+            # With our ends too it never sees the lab hang up, and so never blames itself for that.
+            pass_fds=[*theirs, self._calls.fileno(), self._ticks.fileno()],
             start_new_session=True,  # as Open vSwitch is
         )
         self._part = parts.Part("the controller", process)
