@@ -1,4 +1,4 @@
-"""Finds the scenarios, topologies and controller apps that come with the package."""
+"""Finds the scenarios, topologies, controller apps and exercises in the package."""
 
 from pathlib import Path
 
@@ -21,3 +21,8 @@ def topologies() -> dict[str, Path]:
 
 def controllers() -> dict[str, Path]:
     return _named("controllers", "*.py")
+
+
+def labs() -> dict[str, Path]:
+    files = sorted((_ROOT / "experiments/labs").glob("*/exercise.yaml"))
+    return {path.parent.name: path.parent for path in files}

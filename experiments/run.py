@@ -11,16 +11,22 @@ import sys
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-VERBS = ("run", "plan", "list", "doctor", "shell", "validate", "report", "inspect")
+VERBS = ("run", "plan", "list", "doctor", "shell", "validate", "report", "inspect", "lab")
 BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def needs_a_lab(arguments: "list[str]") -> bool:
+    if {"-h", "--help"} & set(arguments):
+        return False
+    if arguments[:2] == ["lab", "grade"]:
+        return "--rerun" in arguments
+    return arguments[0] in ("run", "shell", "validate") or arguments[:2] == ["lab", "check"]
 
 
 def main(arguments: "list[str]") -> int:
     if not arguments or arguments[0] not in (*VERBS, "-h", "--help", "--version"):
         arguments = ["run", *arguments]
-    starts_a_lab = arguments[0] in ("run", "shell", "validate") and not {"-h", "--help"} & set(
-        arguments
-    )
+    starts_a_lab = needs_a_lab(arguments)
     python = CHECKOUT / ".venv/bin/python"
     # With the package there, it reports the lack of root beside the scenario's own faults.
     if starts_a_lab and os.geteuid() != 0 and not os.access(python, os.X_OK):

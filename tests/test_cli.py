@@ -34,6 +34,7 @@ PIPELINE = [
         "results",
         "report",
         "validation",
+        "course",
         "cli",
         "__main__",
     ),
@@ -70,12 +71,32 @@ def test_plan_needs_no_root_and_imports_neither_the_lab_nor_the_apps(scenario_fi
 
 def test_list_names_what_is_shipped():
     listed = emulab("list").stdout
-    assert all(name in listed for name in ("checkpoint-storm", "one-switch", "routing", "qos"))
+    names = ("checkpoint-storm", "one-switch", "routing", "qos", "first-look")
+    assert all(name in listed for name in names)
 
 
 def test_run_py_knows_every_verb():
     script = runpy.run_path(str(CHECKOUT / "experiments/run.py"))
-    assert set(script["VERBS"]) == {command.name for command in app.registered_commands}
+    verbs = [*app.registered_commands, *app.registered_groups]
+    assert set(script["VERBS"]) == {verb.name for verb in verbs}
+
+
+@pytest.mark.parametrize(
+    ("line", "is_needed"),
+    [
+        ("run incast", True),
+        ("run --help", False),
+        ("plan incast", False),
+        ("lab", False),
+        ("lab start check", False),
+        ("lab check mine", True),
+        ("lab grade inbox", False),
+        ("lab grade inbox --rerun", True),
+    ],
+)
+def test_run_py_installs_the_labs_packages_only_for_what_starts_one(line, is_needed):
+    script = runpy.run_path(str(CHECKOUT / "experiments/run.py"))
+    assert script["needs_a_lab"](line.split()) == is_needed
 
 
 def imports_of(path):

@@ -1,7 +1,7 @@
 """The work of `emulab run`: check all, then run the variants and keep each as it ends."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from emulab.cli.common import Exit, console, say
@@ -28,12 +28,19 @@ def run_experiment(
 ) -> Exit:
     plans = checked_plans(scenario, settings, variants, "run")
     folder = ResultFolder(out) if out else ResultFolder.fresh(plans[0].scenario.name)
+    return run_plans(plans, folder)[1]
+
+
+def run_plans(
+    plans: list[Plan], folder: ResultFolder, amend: Callable[[Run], Run] = lambda run: run
+) -> tuple[list[Run], Exit]:
+    """Run them, print the table and fill the folder. Each run is kept as `amend` returns it."""
     claim = await_cpu()
     stop = stop_on_signals()
     runs: list[Run] = []
     try:
         try:
-            _run_variants(plans, claim.cpu, stop, folder, runs)
+            _run_variants(plans, claim.cpu, stop, folder, runs, amend)
         finally:
             print_runs(console(), runs)
         from emulab.report.page import render_page  # Matplotlib takes long to import
@@ -41,13 +48,18 @@ def run_experiment(
         write_whole(folder.path / REPORT, render_page(new_result(runs)))
     except OSError as error:
         say(f"cannot write to {folder.path}: {error.strerror}", stderr=True)
-        return Exit.FAILED
+        return runs, Exit.FAILED
     say(f"Wrote {folder.path / RESULT} and {folder.path / REPORT}")
-    return exit_status(runs, stop.is_set())
+    return runs, exit_status(runs, stop.is_set())
 
 
 def _run_variants(
-    plans: list[Plan], cpu: int, stop: threading.Event, folder: ResultFolder, runs: list[Run]
+    plans: list[Plan],
+    cpu: int,
+    stop: threading.Event,
+    folder: ResultFolder,
+    runs: list[Run],
+    amend: Callable[[Run], Run],
 ) -> None:
     """Add each run to `runs` and to the result file as it ends."""
     output: list[str] = []
@@ -65,7 +77,7 @@ def _run_variants(
                 )
                 for each, pcap in zip(plan.scenario.capture, seen.captures, strict=False)
             ]
-            runs.append(run)
+            runs.append(amend(run))
             folder.save(new_result(runs))
             if output:
                 write_whole(folder.path / LOG, "\n".join([*output, ""]).encode())

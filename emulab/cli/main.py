@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from emulab import __version__
-from emulab.cli import doctor, inspect, list_shipped, plan, report, run, shell, validate
+from emulab.cli import doctor, inspect, lab, list_shipped, plan, report, run, shell, validate
 from emulab.cli.common import Exit, say
 from emulab.errors import BadInput
 
@@ -25,6 +25,7 @@ app.command("shell")(shell.shell)
 app.command("validate")(validate.validate)
 app.command("report")(report.report)
 app.command("inspect")(inspect.inspect)
+app.add_typer(lab.app, name="lab")
 
 
 def _print_version(wanted: bool) -> None:

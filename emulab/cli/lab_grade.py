@@ -1,0 +1,45 @@
+"""The work of `emulab lab grade`."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+from emulab.cli.common import Exit, save, say
+from emulab.course.catalogue import known_folders
+from emulab.course.gradebook import as_csv, printable, remarks
+from emulab.course.grading import Grade, Grader, Rerun, submitted_files
+from emulab.errors import BadInput
+
+
+def grade_folder(folder: Path, out: Path, own_exercises: list[Path], again: bool) -> Exit:
+    if os.path.lexists(out):
+        raise BadInput(f"{out} exists and is never overwritten; choose another --out")
+    if not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
+        raise BadInput(f"cannot write to the folder {out.parent}; choose another --out")
+    exercises = known_folders(own_exercises)
+    if not (paths := submitted_files(folder)):
+        raise BadInput(f"{folder} holds no submissions")
+    grader = Grader(exercises, _rerunner() if again else None)
+    grades: list[Grade] = []
+    status = Exit.DONE
+    try:
+        for path in paths:
+            grades.append(grade := grader.grade(path, str(path.relative_to(folder))))
+            line = [grade.file, grade.judgement.outcome, *remarks(grade)[:1]]
+            say(printable(": ".join(line)))
+    except KeyboardInterrupt:
+        say(f"Interrupted after {len(grades)} of {len(paths)} submissions.", stderr=True)
+        status = Exit.INTERRUPTED
+    outcomes = Counter(grade.judgement.outcome for grade in grades)
+    say(f"{outcomes['passed']} passed, {outcomes['failed']} failed, {outcomes['refused']} refused.")
+    save(out, as_csv(grades))
+    return status
+
+
+def _rerunner() -> Rerun:
+    from emulab.cli.lab_rerun import rerun
+    from emulab.cli.starting import check_machine
+
+    check_machine([])
+    say("Running students' code as root.", stderr=True)
+    return rerun

@@ -1,0 +1,1 @@
+"""Exercises: their files, a student's work, and how it is judged and graded."""
