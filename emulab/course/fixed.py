@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from pathlib import PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from emulab.course import amounts
@@ -11,6 +11,7 @@ from emulab.scenario.document import Key
 from emulab.scenario.messages import Problem
 
 _LABELS = {"name": Freedom(), "description": Freedom()}
+_FILE_KEYS = ("apps", "name", "trace", "file", "sizes")
 _LONGEST_SHOWN = 60
 
 
@@ -22,14 +23,27 @@ def departures(
     return list(_compare(_portable(starter), _portable(given), (), freedoms))
 
 
-def _portable(value: Any) -> Any:
+def files_named(value: Any, key: str = "") -> Iterator[Path]:
+    """Yield the apps, laws and input files that effective settings name."""
+    if isinstance(value, dict):
+        yield from (path for part, item in value.items() for path in files_named(item, part))
+    elif isinstance(value, list):
+        yield from (path for item in value for path in files_named(item, key))
+    elif _is_file(key, value):
+        yield Path(value)
+
+
+def _is_file(key: str, value: Any) -> bool:
+    return key in _FILE_KEYS and isinstance(value, str) and value.startswith("/")
+
+
+def _portable(value: Any, key: str = "") -> Any:
     """A file lies elsewhere on each machine, so only its name counts."""
     if isinstance(value, dict):
-        return {key: _portable(item) for key, item in value.items()}
+        return {part: _portable(item, part) for part, item in value.items()}
     if isinstance(value, list):
-        return list(map(_portable, value))
-    is_path = isinstance(value, str) and value.startswith("/") and "." in value
-    return PurePosixPath(value).name if is_path else value
+        return [_portable(item, key) for item in value]
+    return Path(value).name if _is_file(key, value) else value
 
 
 def _compare(

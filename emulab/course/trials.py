@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from emulab.course.exercise import RULES, SCENARIO, Exercise
-from emulab.course.fixed import departures
+from emulab.course.fixed import departures, files_named
 from emulab.course.imports import forbidden_imports
 from emulab.course.work import Work, digest
 from emulab.errors import BadInput
@@ -69,10 +69,7 @@ def refuse_departures(work: Work, stage: Path) -> None:
             f"{document.origin(('variants',))}: variants: the exercise chooses its own runs; "
             "remove these, or keep them in a copy for `emulab run`"
         )
-    starter, given = (
-        make_plans(str(folder / SCENARIO))[0].scenario.settings()
-        for folder in (exercise.starter, stage)
-    )
+    starter, given = (_as_written(folder) for folder in (exercise.starter, stage))
     faults = [
         f"{document.origin(each.key)}: {dotted(each.key)} {each.cause}"
         for each in departures(starter, given, exercise.rules.may_change)
@@ -80,8 +77,18 @@ def refuse_departures(work: Work, stage: Path) -> None:
     if faults:
         free = ", ".join(exercise.rules.may_change) or "nothing"
         faults.append(f"In {SCENARIO} this exercise lets you change {free}.")
+    faults += [
+        f"{path}: {file} is not handed in; name a file of this folder"
+        for file in files_named(given)
+        if not file.resolve().is_relative_to(stage.resolve()) and file not in files_named(starter)
+    ]
     if faults := faults + forbidden_imports(exercise, work.files):
         raise BadInput(*faults)
+
+
+def _as_written(folder: Path) -> dict[str, Any]:
+    plans = make_plans(str(folder / SCENARIO))
+    return plans[0].scenario.settings() | {"seeds": len(plans)}
 
 
 def as_kept(run: Run, work: Work, stage: Path) -> Run:

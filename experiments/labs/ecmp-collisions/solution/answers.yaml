@@ -1,0 +1,1 @@
+no_collision: 22%

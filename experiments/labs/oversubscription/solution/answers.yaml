@@ -1,0 +1,1 @@
+oversubscription: 4

@@ -1,0 +1,1 @@
+oversubscription:   # of a leaf: write 2 for 2:1

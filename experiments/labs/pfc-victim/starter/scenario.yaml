@@ -1,0 +1,27 @@
+name: pfc-victim
+description: Four hosts flood h7 on a lossless fabric. A flow from h2 to h4 has nothing to do with it.
+
+topology:
+  leaves: 2
+  spines: 1
+  hosts_per_leaf: 4
+  link: {rate: 40Gbps, delay: 1us}
+  uplink: {rate: 160Gbps}
+switch:
+  buffer: 1MB
+nic:
+  congestion_control: none
+classes:
+  rdma: {ecn: false}
+
+jobs:
+  incast:
+    kind: incast
+    sources: [h0, h1, h5, h6]
+    target: h7
+    size: 4MB
+  victim:
+    kind: flows
+    class: rdma
+    flows:
+      - {src: h2, dst: h4, size: 2MB, start: 600us}

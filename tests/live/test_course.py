@@ -1,0 +1,56 @@
+"""Every starter fails its check and every solution passes, on a live lab."""
+
+import csv
+
+import pytest
+from course_helpers import LABS, edit, pretend_check, started
+from helpers import emulab, runs_in
+
+from emulab.cli.lab_submit import submit_work
+from emulab.course.catalogue import known_folders
+from emulab.course.grading import Grader
+
+
+def check(folder, status):
+    done = emulab("lab", "check", folder)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False), (
+        done.stdout + done.stderr
+    )
+    return done.stdout
+
+
+@pytest.mark.parametrize("name", LABS)
+def test_the_starter_runs_and_misses_a_goal(name, tmp_path):
+    said = check(started(name, tmp_path / "my work"), status=1)
+    assert "NOT MET" in said
+    assert "no figure" not in said
+    if name == "find-the-fault":
+        assert (
+            "links" not in runs_in(tmp_path / "my work/checks/1")["yours"]["scenario"]["topology"]
+        )
+
+
+@pytest.mark.parametrize("name", LABS)
+def test_the_solution_passes_and_so_does_its_submission(name, tmp_path):
+    folder = started(name, tmp_path / "my work", solved=True)
+    assert f"{name}: passed" in check(folder, status=0)
+    submit_work(folder, None, "a student", tmp_path / "in.zip", unchecked=False)
+    assert Grader(known_folders()).grade(tmp_path / "in.zip", "").judgement.outcome == "passed"
+
+
+def test_a_rerun_sees_through_a_forged_result_and_outlives_code_that_exits(tmp_path):
+    (inbox := tmp_path / "in box").mkdir()
+    exits = started("congestion-law", tmp_path / "exits")
+    edit(exits / "law.py", "class Law", "raise SystemExit(0)\nclass Law")
+    pretend_check(forger := started("pfc-victim", tmp_path / "forger"), solved=True)
+    honest = started("pfc-victim", tmp_path / "honest", solved=True)
+    for folder, *flags in ((exits, "--unchecked"), (forger,), (honest, "--unchecked")):
+        out = inbox / f"{folder.name}.zip"
+        assert not emulab(
+            "lab", "submit", folder, "--name", folder.name, "--out", out, *flags
+        ).stderr
+    assert emulab("lab", "grade", inbox, "--rerun", cwd=tmp_path).returncode == 0
+    with (tmp_path / "grades.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["outcome"] for row in rows] == ["refused", "failed", "passed"]
+    assert "by its own result it would have been passed" in rows[1]["remarks"]
