@@ -97,7 +97,7 @@ def test_what_is_made_under_sudo_belongs_to_the_user(tmp_path):
         ("oversubscription", "jobs:", "seeds: 3\njobs:", "seeds is fixed at 1, not 3"),
         ("tcp-incast", "32kB", "65kB", "must be at most 64kB"),
         ("tcp-incast", "32kB", "auto", "must be at most 64kB"),
-        ("tcp-incast", "100ms", "999us", "must be at least 1ms"),
+        ("tcp-incast", "30ms", "999us", "must be at least 1ms"),
         ("tcp-incast", "transport: tcp", "transport: roce", "transport is fixed at tcp"),
         ("ecmp-collisions", "      - {src: h1, dst: h6, size: 2MB}\n", "", "9 items, not 8"),
         ("ecmp-collisions", "h6, size: 2MB", "h6, size: 2MB, start: 1ms", "flows.1.start is fixed"),

@@ -15,5 +15,5 @@ goals:
     otherwise: The probe still waits behind a standing queue. The senders hear of it too late.
   - goal: The bulk flows' goodput, as a share of the link
     figure: yours.jobs.bulk.goodput_Gbps / max(yours.links.rate_Gbps)
-    at_least: 0.92
+    at_least: 0.9
     otherwise: The queue runs dry. The senders are told to slow down before there is any need.

@@ -8,7 +8,7 @@ may_change:
 goals:
   - goal: The reader's goodput, as a share of its link
     figure: yours.jobs.read.goodput_Gbps / max(yours.links.rate_Gbps)
-    at_least: 0.35
+    at_least: 0.5
     otherwise: >
       The link still stands idle for most of a read. Find the gaps in the report's time line,
       and the setting that has their length.
