@@ -15,6 +15,17 @@ from emulab.course.catalogue import find_exercise
 from emulab.course.work import make_folders, start_work
 from emulab.results.folder import RESULT, write_whole
 
+MOST_CONNECTIONS = 100
+
+
+def trimmed(result: dict) -> dict:
+    for run in result["runs"]:
+        for name, job in run["jobs"].items():
+            if len(job["connections"]) > MOST_CONNECTIONS:
+                del job["connections"]
+                run["messages"].append(f"this recording leaves out the connections of {name}")
+    return result
+
 
 def record(name: str, is_solved: bool) -> None:
     exercise = find_exercise(name)
@@ -36,7 +47,7 @@ def record(name: str, is_solved: bool) -> None:
         text = (work / "checks/1" / RESULT).read_text()
         for folder in (work, exercise.starter):
             text = text.replace(f"{folder}/", "")
-        compact = json.dumps(json.loads(text), separators=(",", ":"))
+        compact = json.dumps(trimmed(json.loads(text)), separators=(",", ":"))
         write_whole(home / "recorded" / RESULT, f"{compact}\n".encode())
 
 

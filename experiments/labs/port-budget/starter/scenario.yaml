@@ -8,7 +8,7 @@ topology:
   parallel: 1           # cables between each leaf and each spine
   link: {rate: 100Gbps, delay: 1us}
 controller:
-  load_balancing: spray
+  load_balancing: adaptive
 classes:
   rdma: {ecn: false}
 
