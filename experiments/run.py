@@ -22,24 +22,35 @@ VERBS = (
     "compare",
     "inspect",
     "export",
+    "lab",
 )
 BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def needs_a_lab(arguments: "list[str]") -> bool:
+    if {"-h", "--help"} & set(arguments):
+        return False
+    if arguments[0] == "doctor":
+        return "--run" in arguments
+    if arguments[:2] == ["lab", "grade"]:
+        return "--rerun" in arguments
+    return arguments[0] in ("run", "shell", "validate") or arguments[:2] == ["lab", "check"]
 
 
 def main(arguments: "list[str]") -> int:
     if not arguments or arguments[0] not in (*VERBS, "-h", "--help", "--version"):
         arguments = ["run", *arguments]
-    starts_a_lab = arguments[0] in ("run", "shell", "validate") and not {"-h", "--help"} & set(
-        arguments
-    )
-    python = CHECKOUT / ".venv/bin/python"
+    starts_a_lab = needs_a_lab(arguments)
+    provision = ["bash", str(CHECKOUT / "scripts/provision.sh")]
+    where = subprocess.run([*provision, "--where"], stdout=subprocess.PIPE, check=True).stdout
+    python = Path(os.fsdecode(where.rstrip(b"\n"))) / "bin/python"
     # With the package there, it reports the lack of root beside the scenario's own faults.
     if starts_a_lab and os.geteuid() != 0 and not os.access(python, os.X_OK):
         print("root: a lab needs it; run the command with sudo", file=sys.stderr)
         return BAD_INPUT
     scope = [] if starts_a_lab and os.geteuid() == 0 else ["--no-lab"]
     try:
-        if subprocess.call(["bash", str(CHECKOUT / "scripts/provision.sh"), *scope]):
+        if subprocess.call([*provision, *scope]):
             return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -11,6 +11,7 @@ from emulab.cli import (
     doctor,
     export,
     inspect,
+    lab,
     list_shipped,
     plan,
     report,
@@ -38,6 +39,7 @@ app.command("report")(report.report)
 app.command("compare")(compare.compare)
 app.command("inspect")(inspect.inspect)
 app.command("export")(export.export)
+app.add_typer(lab.app, name="lab")
 
 
 def _print_version(wanted: bool) -> None:
