@@ -22,6 +22,7 @@ VERBS = (
     "compare",
     "inspect",
     "export",
+    "advise",
     "lab",
 )
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -34,7 +35,10 @@ def needs_a_lab(arguments: "list[str]") -> bool:
         return "--run" in arguments
     if arguments[:2] == ["lab", "grade"]:
         return "--rerun" in arguments
-    return arguments[0] in ("run", "shell", "validate") or arguments[:2] == ["lab", "check"]
+    return arguments[0] in ("run", "shell", "validate", "advise") or arguments[:2] == [
+        "lab",
+        "check",
+    ]
 
 
 def main(arguments: "list[str]") -> int:

@@ -34,6 +34,7 @@ PIPELINE = [
         "runner",
         "results",
         "report",
+        "advice",
         "validation",
         "course",
         "cli",

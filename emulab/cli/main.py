@@ -7,6 +7,7 @@ import typer
 
 from emulab import __version__
 from emulab.cli import (
+    advise,
     compare,
     doctor,
     export,
@@ -39,6 +40,7 @@ app.command("report")(report.report)
 app.command("compare")(compare.compare)
 app.command("inspect")(inspect.inspect)
 app.command("export")(export.export)
+app.command("advise")(advise.advise)
 app.add_typer(lab.app, name="lab")
 
 

@@ -1,0 +1,37 @@
+"""emulab advise"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from emulab.cli.common import ScenarioArgument, SetOption, VariantOption
+
+
+def advise(
+    scenario: ScenarioArgument,
+    settings: SetOption = None,
+    variants: VariantOption = None,
+    budget: Annotated[
+        str, typer.Option(metavar="TIME", help="The most wall time for the search.")
+    ] = "8min",
+    most_slowdown: Annotated[
+        str,
+        typer.Option(
+            metavar="FACTOR",
+            help="How many times as slow a remedy may make a checkpoint or any job.",
+        ),
+    ] = "2",
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="The advice's folder. Default: results/NAME-advice-DATE-TIME."
+        ),
+    ] = None,
+) -> None:
+    """Find the bottleneck, try the remedies that fit, rank them, and write the best scenario."""
+    from emulab.cli.advising import give_advice
+
+    raise typer.Exit(
+        give_advice(scenario, settings or [], variants or [], budget, most_slowdown, out)
+    )
