@@ -59,7 +59,7 @@ class Sampler:
         by_job = np.bincount(self._job_of, self._delivered, len(self._jobs))
         drops = sum(each.sum() for each in self._drops)
         self._times.append(now)
-        events = self._pauses.sum(), self._marks.sum(), drops
+        events = np.array([self._pauses.sum(), self._marks.sum(), drops], np.float64)
         self._totals.append(np.concatenate((events, by_job, self._delivered[self._flows])))
         self._peaks.append(self._peak.max(axis=0))
         self._peak[:] = self._depth
