@@ -22,6 +22,7 @@ VERBS = (
     "compare",
     "inspect",
     "export",
+    "sweep",
     "lab",
 )
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -32,6 +33,8 @@ def needs_a_lab(arguments: "list[str]") -> bool:
         return False
     if arguments[0] == "doctor":
         return "--run" in arguments
+    if arguments[0] == "sweep":
+        return not {"--dry-run", "--scheduler"} & {each.split("=")[0] for each in arguments}
     if arguments[:2] == ["lab", "grade"]:
         return "--rerun" in arguments
     return arguments[0] in ("run", "shell", "validate") or arguments[:2] == ["lab", "check"]

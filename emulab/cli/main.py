@@ -17,6 +17,7 @@ from emulab.cli import (
     report,
     run,
     shell,
+    sweep,
     validate,
 )
 from emulab.cli.common import Exit, say
@@ -39,6 +40,7 @@ app.command("report")(report.report)
 app.command("compare")(compare.compare)
 app.command("inspect")(inspect.inspect)
 app.command("export")(export.export)
+app.command("sweep")(sweep.sweep)
 app.add_typer(lab.app, name="lab")
 
 

@@ -1,0 +1,115 @@
+"""Results as numbers and arrays, which a run that is not complete and valid refuses to give."""
+
+import copy
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emulab.errors import suggest
+from emulab.report.summary import is_sound, remarks
+from emulab.results import format as fmt
+from emulab.results import numbers
+from emulab.results.folder import RESULT, load_result
+
+_Value = TypeVar("_Value")
+
+
+class UnsoundRun(Exception):
+    """A number was asked of a run that is not both complete and valid."""
+
+
+class UnsoundWarning(UserWarning):
+    """A result holds such a run."""
+
+
+class Run:
+    """One variant with one seed."""
+
+    def __init__(self, stored: fmt.Run) -> None:
+        self.variant: str = stored.variant
+        self.seed: int = stored.seed
+        self.status: str = stored.status
+        self.verdict: str = stored.fidelity.verdict
+        self.is_sound: bool = is_sound(stored)
+        self.remarks: list[str] = remarks(stored)
+        self.scenario: dict[str, Any] = copy.deepcopy(stored.scenario)
+        self._figures, self._columns = numbers.figures(stored), numbers.columns(stored)
+
+    @property
+    def figure_keys(self) -> list[str]:
+        return list(self._figures)
+
+    @property
+    def array_keys(self) -> list[str]:
+        return list(self._columns)
+
+    def figure(self, key: str, *, allow_unsound: bool = False) -> float:
+        """Return one number by its dotted path in result.json, such as `totals.drops`."""
+        return float(self._find(key, self._figures, allow_unsound))
+
+    def array(self, key: str, *, allow_unsound: bool = False) -> NDArray[np.float64]:
+        """Return a list of numbers by its dotted path, such as `series.time_us`."""
+        return np.array(self._find(key, self._columns, allow_unsound), dtype=np.float64)
+
+    def _find(self, key: str, known: Mapping[str, _Value], allow_unsound: bool) -> _Value:
+        if not (self.is_sound or allow_unsound):
+            raise UnsoundRun(f"{self}\nTo look at its numbers anyway, pass allow_unsound=True.")
+        if key in known:
+            return known[key]
+        if key in self._figures or key in self._columns:
+            raise KeyError(f"ask for {key} with {'figure' if key in self._figures else 'array'}()")
+        raise KeyError(f"{self.variant} has no {key}; {suggest(key, known)}")
+
+    def __repr__(self) -> str:
+        standing = f"{self.status}, {self.verdict}"
+        standing = standing if self.is_sound else f"NOT SOUND ({standing})"
+        return "\n  ".join([f"{self.variant}, seed {self.seed}: {standing}", *self.remarks])
+
+
+class Result:
+    """The runs of an experiment, in the order in which they ran."""
+
+    def __init__(self, runs: Sequence[fmt.Run]) -> None:
+        self._runs = [Run(run) for run in runs]
+        if unsound := [repr(run) for run in self._runs if not run.is_sound]:
+            # At the line that called `run` or `open_result`.
+            warnings.warn("\n".join(unsound), UnsoundWarning, stacklevel=3)
+
+    def __iter__(self) -> Iterator[Run]:
+        return iter(self._runs)
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __getitem__(self, key: str | tuple[str, int]) -> Run:
+        """Return a variant's run: `result["qos"]`, or `result["qos", 2]` for one of its seeds."""
+        variant, seed = key if isinstance(key, tuple) else (key, None)
+        runs = self._of(variant)
+        if len(found := [run for run in runs if seed in (None, run.seed)]) != 1:
+            seeds = ", ".join(str(run.seed) for run in runs)
+            raise KeyError(f"write result[{variant!r}, SEED], where SEED is one of {seeds}")
+        return found[0]
+
+    def figures(self, key: str, variant: str) -> NDArray[np.float64]:
+        """Return a figure for each seed of a variant. All of them must be sound."""
+        return np.array([run.figure(key) for run in self._of(variant)])
+
+    def _of(self, variant: str) -> list[Run]:
+        if runs := [run for run in self._runs if run.variant == variant]:
+            return runs
+        known = dict.fromkeys(run.variant for run in self._runs)
+        raise KeyError(f"there is no variant {variant}; {suggest(str(variant), known)}")
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self._runs))
+
+
+def open_result(path: str | os.PathLike[str]) -> Result:
+    """Open a result.json, or the folder that holds one."""
+    path = Path(path).expanduser()
+    return Result(load_result(path / RESULT if path.is_dir() else path).runs)

@@ -1,0 +1,55 @@
+"""emulab sweep"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from emulab.cli.common import ScenarioArgument, SetOption, VariantOption
+
+
+def sweep(
+    scenario: ScenarioArgument,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=V1,V2,...",
+            help="Give a key each value in turn. A comma in brackets or quotes is a value's own.",
+        ),
+    ] = None,
+    settings: SetOption = None,
+    variants: VariantOption = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The first seed.")] = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", help="How many seeds.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new folder, or that of a sweep to resume.")
+    ] = None,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Also run the failed and invalid points again.")
+    ] = False,
+    labs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="At most this many labs at once.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check and list the points. It needs no root.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="tls://HOST:PORT", help="Run on this Dask scheduler.")
+    ] = None,
+    tls_ca_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The cluster's certificate authority.")
+    ] = None,
+    tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="Your certificate.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its key.")] = None,
+) -> None:
+    """Run a grid of settings, variants and seeds, and write sweep.csv and sweep.html."""
+    from emulab.cli.sweeping import Request, run_sweep
+    from emulab.sweep.axes import read_axes
+    from emulab.sweep.tls import checked_access
+
+    access = checked_access(scheduler, tls_ca_file, tls_cert, tls_key)
+    given = [f"{key}={n}" for key, n in (("seed", seed), ("seeds", seeds)) if n is not None]
+    settings = [*(settings or ()), *given]
+    axes = read_axes(vary or (), settings)
+    request = Request(scenario, axes, settings, variants or [], out, retry, labs, access, dry_run)
+    raise typer.Exit(run_sweep(request))

@@ -1,0 +1,1 @@
+"""A grid of settings, variants and seeds: checked, run on many labs, and kept point by point."""

@@ -1,0 +1,55 @@
+"""The Python API on real labs."""
+
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from sweep_helpers import block_of
+
+import emulab
+from emulab.runner.supervisor import Supervisor
+
+
+def test_the_manuals_example_runs_off_the_main_thread(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    with ThreadPoolExecutor(1) as thread:  # where installing a signal handler would raise
+        thread.submit(exec, block_of("python.md", "python"), names).result()
+    assert "dcqcn, seed 1: complete, valid" in capsys.readouterr().out
+    assert names["fct_us"].shape == (4,)
+    assert names["fct_us"].max() > 4e6 / 12_500  # 4 MB through one port of 100 Gb/s
+    assert names["time_us"].shape == names["queue_bytes"].shape
+    assert names["queue_bytes"].max() == names["peak_bytes"] > 1e6
+
+
+def test_keyboard_interrupt_ends_the_lab(scenario_file, monkeypatch):
+    def children():
+        return set(Path(f"/proc/self/task/{os.getpid()}/children").read_text().split())
+
+    def follow(self, attempt, lab):
+        def interrupt(_):
+            labs.update(children() - before)
+            signal.raise_signal(signal.SIGINT)
+
+        self.on_progress = interrupt
+        return real_follow(self, attempt, lab)
+
+    before, labs, real_follow = children(), set(), Supervisor._follow
+    monkeypatch.setattr(Supervisor, "_follow", follow)
+    endless = emulab.load(scenario_file(topology="one-switch"))
+    endless = endless.change({"jobs.one.flows.0.size": "100GB"})
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            endless.run()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert labs
+    assert not labs & children()
+
+    (stop := threading.Event()).set()
+    with pytest.warns(emulab.UnsoundWarning):
+        assert [run.status for run in endless.run(stop=stop)] == ["interrupted"]
