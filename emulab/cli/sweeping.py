@@ -72,7 +72,7 @@ def run_sweep(request: Request) -> Exit:
         for point in grid.points:
             say(printable(f"{point.name} {point}: about {point.wall_seconds:,.1f} s"))
         labs = request.labs or 1 if request.access else ThisMachine(request.labs, _tell).labs
-        say(f"Every point is sound; {_estimate(grid.points, labs)}.")
+        say(f"Every point passes the checks; {_estimate(grid.points, labs)}.")
         return Exit.DONE
     if not request.access:
         machine = ThisMachine(request.labs, _tell)
