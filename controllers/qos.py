@@ -62,7 +62,7 @@ class Qos(OSKenApp):
                     datapath,
                     table_id=CLASSIFY_TABLE,
                     priority=1,
-                    match=parser.OFPMatch(eth_type=IPV4, ip_dscp=traffic_class.dscp),
+                    match=parser.OFPMatch(eth_type=IPV4, ip_dscp=traffic_class.matched_dscp),
                     instructions=[
                         parser.OFPInstructionActions(ofproto_v1_3.OFPIT_APPLY_ACTIONS, [enqueue]),
                         parser.OFPInstructionGotoTable(ROUTE_TABLE),

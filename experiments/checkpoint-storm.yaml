@@ -49,6 +49,11 @@ jobs:
     mode: background
     class: storage
 
+figures:
+  worst step (us): max(jobs.train.step_us)
+  GPU busy (%): 100 * jobs.train.gpu_busy
+  checkpoint time (us): jobs.save.checkpoint_us[0]
+
 variants:
   alone:        # no checkpoint
     jobs.save: null

@@ -15,6 +15,7 @@ PIPELINE = [
     *(
         "errors",
         "units",
+        "formula",
         "wire",
         "shipped",
         "quantities",

@@ -8,8 +8,7 @@ import pytest
 from course_helpers import LABS, edit, pretend_check, recording, started
 from helpers import emulab
 
-from emulab import shipped
-from emulab.course import formula
+from emulab import formula, shipped
 from emulab.course.catalogue import find_exercise
 from emulab.course.judge import Judge
 from emulab.course.trials import is_run_of, refuse_departures, staged

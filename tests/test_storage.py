@@ -120,7 +120,7 @@ def test_a_projection_agrees_with_the_whole_horizon(run, mode, every):
     short = run({"steps": 3}, save=save | {"horizon": "0.2s"}).jobs
     projection = short["save"].projection
     whole = run({"steps": projection.steps}, save=save).jobs
-    assert len(short["train"].step_us) <= 7
+    assert len(short["train"].step_us) <= 7 * len(short["save"].checkpoint_us) == 14
     assert whole["train"].duration_us == pytest.approx(200_000, rel=0.012)
     assert len(whole["save"].checkpoint_us) == pytest.approx(projection.checkpoints, abs=1)
     lost = 4 * 24 * (1 - whole["train"].gpu_busy)

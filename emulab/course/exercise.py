@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from emulab.course import amounts, formula
+from emulab import formula
+from emulab.course import amounts
 from emulab.errors import BadInput, suggest
 from emulab.quantities import Section, Share, count, lower
 from emulab.scenario.document import Document, dotted, read

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from emulab.course import formula
+from emulab import formula
 from emulab.course.answers import read_answers
 from emulab.course.exercise import ANSWERS, Exercise, Freedom, Goal
 from emulab.course.fixed import departures

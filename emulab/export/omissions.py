@@ -21,6 +21,10 @@ def note_omissions(scenario: Scenario, fabric: Fabric, notes: Notes) -> None:
                 "InfiniBand is set up by its subnet manager",
             )
     _conditions(scenario, fabric, notes)
+    differing = (name for name, own in scenario.classes.items() if own.dscp != own.matched_dscp)
+    mismatches = [f"classes.{name}.switch_dscp" for name in differing]
+    for key in mismatches + ["switch.mtu"] * bool(scenario.switch.mtu):
+        notes.add(key, "left out; the switches get the value that the NICs use")
     _controller(scenario, ethernet, notes)
     _roce(scenario, ethernet, notes)
     for name in classes_in_use(scenario, ethernet, "tcp"):

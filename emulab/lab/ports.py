@@ -15,6 +15,7 @@ from emulab.plan.clock import MOST_BURST_FRAMES
 from emulab.plan.plan import Plan
 from emulab.scenario.fields import NVLINK
 from emulab.topology.fabric import Port
+from emulab.wire import ETHERNET_HEADER
 
 _MOST_ALPHA = 4096
 _MOST_BYTES = 10**13
@@ -60,7 +61,10 @@ class Ports:
             )
             if backplane:
                 self._buffer(name).backplane_ps_per_kib = ps_per_kib(backplane)
+            mtu = self._plan.scenario.switch.mtu
             for port in self._fabric.ports_of[name]:
+                if mtu and not self._plan.scenario.has_credits(self._fabric.network_of(name)):
+                    self._switch.ports[port.id].most_frame = mtu + ETHERNET_HEADER
                 pump.outlets[port.id].needs_meter = bool(backplane)
                 self._switch.set_representor(port, network.representor_index(port))
                 pump.attach(port.id, sockets)

@@ -13,7 +13,16 @@ from emulab.scenario.controller import SPREADING
 from emulab.scenario.schema import Scenario
 from emulab.topology.fabric import Fabric, Port
 from emulab.topology.paths import Path, Paths
-from emulab.workload.graph import Checkpointing, Connection, Failing, Graph, Job, Loading, Resource
+from emulab.workload.graph import (
+    PROJECTION_CHECKPOINTS,
+    Checkpointing,
+    Connection,
+    Failing,
+    Graph,
+    Job,
+    Loading,
+    Resource,
+)
 
 
 @dataclass
@@ -138,7 +147,7 @@ def _steps(job: Job, jobs: Sequence[Job], rounds: dict[str, list[_Round]]) -> tu
             is_blocking = trigger.blocking and other.graphs[0].release is None
             beside = 0 if is_blocking else int(rounds[other.name][0].seconds / step)
             between = trigger.steps_between(step)
-            return job.rounds + min(beside + 2, between), step
+            return PROJECTION_CHECKPOINTS * (job.rounds + min(beside + 2, between)), step
     return job.rounds, step
 
 
@@ -152,12 +161,10 @@ def _times(job: Job, jobs: Sequence[Job], rounds: dict[str, list[_Round]]) -> li
     if isinstance(trigger, Loading):
         remote = min(trigger.stage_after or steps, steps)
         return [remote, steps - remote][:count]
+    if trigger and trigger.horizon:
+        return [PROJECTION_CHECKPOINTS]
     if trigger:
-        return [
-            steps // trigger.steps_between(step_seconds)
-            if trigger.every and not trigger.horizon
-            else 1
-        ]
+        return [steps // trigger.steps_between(step_seconds) if trigger.every else 1]
     return [len(range(index, steps * (not job.endless), count)) for index in range(count)]
 
 

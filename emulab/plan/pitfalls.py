@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from emulab import wire
 from emulab.plan.describe import expected_loads
 from emulab.plan.plan import Plan
 from emulab.scenario.fields import NVLINK
@@ -16,7 +17,10 @@ _SENSITIVE = ("collective", "training", "replay", "background")
 
 
 def pitfalls(plan: Plan) -> list[str]:
-    checks = (_lossy_rdma, _late_marks, _short_headroom, _mixed_storage, _narrow_tier, _slow_hosts)
+    checks = (
+        *(_lossy_rdma, _late_marks, _short_headroom, _other_dscp, _small_mtu),
+        *(_mixed_storage, _narrow_tier, _slow_hosts),
+    )
     return list(dict.fromkeys(finding for check in checks for finding in check(plan)))
 
 
@@ -75,6 +79,38 @@ def _short_headroom(plan: Plan) -> Iterator[str]:
             f"reach {worst.node} from {plan.fabric.peer(worst).node} after it asks for a pause: "
             "lossless packets are dropped; set switch.headroom to auto"
         )
+
+
+def _other_dscp(plan: Plan) -> Iterator[str]:
+    classes = plan.scenario.classes
+    used = [each.traffic_class for each in plan.connections]
+    used += ["control" for each in plan.connections if each.transport == "roce"]
+    for name in dict.fromkeys(used):
+        if (own := classes[name]).dscp == own.matched_dscp:
+            continue
+        taken_for = next((each for each in classes.values() if each.matched_dscp == own.dscp), None)
+        queue = taken_for.pfc_priority if taken_for else 0
+        if queue != own.pfc_priority:
+            yield (
+                f"NICs mark the class {name} with DSCP {own.dscp}, but the switches expect "
+                f"{own.matched_dscp}: its packets land in queue {queue}, without their weight, ECN "
+                f"and PFC; remove classes.{name}.switch_dscp"
+            )
+
+
+def _small_mtu(plan: Plan) -> Iterator[str]:
+    if not (mtu := plan.scenario.switch.mtu):
+        return
+    for each in _on_ethernet(plan):
+        size = plan.scenario.mtu(each.network)
+        if each.transport == "roce":
+            size = wire.largest_frame(each.payload) - wire.ETHERNET_HEADER
+        if size > mtu:
+            yield (
+                f"NICs send packets of up to {size:,} bytes on {each.network}, but the switches "
+                f"take {mtu:,}: small messages pass, and large ones never arrive; raise "
+                f"switch.mtu, or set networks.{each.network}.mtu to {mtu}"
+            )
 
 
 def _mixed_storage(plan: Plan) -> Iterator[str]:

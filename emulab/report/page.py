@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 import yaml
 
-from emulab.report import breakdown, causes, drawing, figures, summary, sweep
+from emulab.report import answers, breakdown, causes, drawing, figures, summary, sweep
 from emulab.report.comparison import Pairing
 from emulab.report.rows import show_us
 from emulab.results.format import Queue, Result, Run
@@ -20,6 +20,15 @@ def _hot_queues(run: Run) -> list[Queue]:
     of_switches = [queue for queue in run.queues if queue.peak_bytes]
     of_switches.sort(key=lambda queue: (queue.drops, queue.peak_bytes), reverse=True)
     return of_switches[:MOST_QUEUES]
+
+
+def _warnings(runs: Sequence[Run]) -> dict[str, list[str]]:
+    """Return each warning about a design, with the variants that it holds for."""
+    found: dict[str, list[str]] = {}
+    for name, (run, *_) in summary.by_variant(runs).items():
+        for warning in run.warnings:
+            found.setdefault(warning, []).append(name)
+    return found
 
 
 def _inline(svg: bytes) -> str:
@@ -62,6 +71,8 @@ def render_page(result: Result, real: Sequence[Pairing] = ()) -> bytes:
         and _inline(drawing.fabric_drawing(fabrics, "mean load over the run", "svg")),
         curves=(curves := sweep.sweep_curves(result.runs, "svg", real)) and _inline(curves),
         real=real,
+        answers=(panels := answers.answer_bars(result.runs, "svg")) and _inline(panels),
+        warnings=_warnings(result.runs),
         bars=(bars := breakdown.time_bars(result.runs, "svg")) and _inline(bars),
         findings=[
             (name, line) for name, (run, *_) in variants.items() for line in causes.findings(run)

@@ -42,6 +42,10 @@ def show_us(microseconds: float) -> str:
     return f"{microseconds:,.0f} us" if microseconds >= 100 else f"{microseconds:.1f} us"
 
 
+def show_number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value + 0.0:.3g}"
+
+
 def _show_long(microseconds: float) -> str:
     return show_time(microseconds / 1e6)
 

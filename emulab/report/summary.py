@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from emulab.report.rows import Figure, Show, job_figures, show_us
+from emulab.report.rows import Figure, Show, job_figures, show_number, show_us
 from emulab.results.format import JobResult, Run
 from emulab.units import show_size
 
@@ -41,6 +41,10 @@ def run_name(run: Run, runs: Sequence[Run]) -> str:
 
 def job_kinds(runs: Sequence[Run]) -> dict[str, str]:
     return {name: job.kind for run in runs for name, job in run.jobs.items()}
+
+
+def _named_figures(run: Run) -> Iterator[Figure]:
+    return ((label, value, show_number) for label, value in run.figures.items())
 
 
 def _fabric_figures(run: Run) -> Iterator[Figure]:
@@ -119,7 +123,9 @@ def sections(runs: Sequence[Run]) -> list[Section]:
     ]
     if len(variants) < len(runs):
         standing.append(("median of", [Cell(f"{len(seeds)} seeds") for seeds in variants]))
+    answers = _rows(variants, _named_figures)
     return [
+        *[Section("figures", answers)] * bool(answers),
         *(
             Section(title(name, kind), _rows(variants, of_job(name)))
             for name, kind in job_kinds(runs).items()
@@ -130,7 +136,7 @@ def sections(runs: Sequence[Run]) -> list[Section]:
 
 
 def is_sound(run: Run) -> bool:
-    return run.status == "complete" and run.fidelity.verdict == "valid"
+    return run.is_sound
 
 
 def remarks(run: Run) -> list[str]:

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from emulab.report.causes import findings
 from emulab.report.summary import by_variant, is_sound, remarks, run_name, sections, sweep_lines
+from emulab.results.answers import with_figures
 from emulab.results.format import Run
 
 _GAP = 2  # between columns
@@ -40,6 +41,7 @@ def _table(variants: Sequence[list[Run]]) -> tuple[Table, int]:
 
 def print_runs(console: Console, runs: Sequence[Run]) -> None:
     """Print as many variants side by side as fit, and the rest below."""
+    runs = with_figures(runs)
     rest = list(by_variant(runs).values())
     while rest:
         count = 1

@@ -225,6 +225,7 @@ class Totals(Part):
     in_flight_packets: int = 0
     unaccounted_packets: int = 0
     slow_path_packets: int = 0
+    bytes_by_network: dict[str, int] = {}
 
 
 class Queue(Part):
@@ -271,6 +272,8 @@ class Run(Part):
     emulated_us: float = 0.0
     scenario: dict[str, Any]
     fidelity: Fidelity
+    figures: dict[str, float] = {}
+    warnings: list[str] = []
     jobs: dict[str, JobResult]
     totals: Totals
     queues: list[Queue] = []
@@ -278,6 +281,10 @@ class Run(Part):
     events: list[Event] = []
     captures: list[Capture] = []
     series: Series = Series()
+
+    @property
+    def is_sound(self) -> bool:
+        return self.status == "complete" and self.fidelity.verdict == "valid"
 
 
 class Result(Part):

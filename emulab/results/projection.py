@@ -6,7 +6,7 @@ import statistics
 from emulab.results import format as fmt
 from emulab.results.figures import us
 from emulab.runner.observation import JobRecord
-from emulab.workload.graph import Checkpointing, Job
+from emulab.workload.graph import PROJECTION_CHECKPOINTS, Checkpointing, Job
 
 HOURS_A_DAY = 24
 
@@ -16,7 +16,10 @@ def project(
 ) -> fmt.Projection | str:
     """Return the projection, or why there is none."""
     assert trigger.every and trigger.horizon  # noqa: PT018
-    if steps.end is None or not written.rounds or (written_at := written.rounds[0].end) is None:
+    if steps.end is None or len(written.rounds) < PROJECTION_CHECKPOINTS:
+        return "the run ended early"
+    measured = written.rounds[-1]
+    if measured.end is None:
         return "the run ended early"
     # The first step starts cold. A trace's steps differ, so each is set against its own like.
     kinds = len(parent.graphs)
@@ -25,12 +28,13 @@ def project(
     if not all(times):
         return f"{parent.name} needs at least {kinds} steps"
     means = list(map(statistics.fmean, times))
-    disturbed, step = steps.rounds[parent.rounds :], statistics.fmean(means)
+    disturbed = [each for each in steps.rounds if each.began >= measured.start]
+    step = statistics.fmean(means)
     lost = sum(each.seconds - means[each.graph] for each in disturbed)
     every = trigger.every
     between = every.steps or max(math.ceil((every.seconds - lost) / step), 1)
     cycle = between * step + lost
-    if written_at > steps.end or written_at - written.rounds[0].start > cycle:
+    if measured.end > steps.end or measured.seconds > cycle:
         return "a checkpoint outlasts its interval, so no step is quiet; run it without a horizon"
     first = trigger.steps_between(step) * step
     checkpoints = max(math.ceil((trigger.horizon - first) / cycle), 0)

@@ -5,8 +5,10 @@ import os
 import platform
 
 from emulab import __version__
+from emulab.plan.pitfalls import pitfalls
 from emulab.plan.plan import Plan
 from emulab.results import format as fmt
+from emulab.results.answers import with_figures
 from emulab.results.fabric import events, measured_links
 from emulab.results.figures import us
 from emulab.results.jobs import job_result
@@ -26,7 +28,7 @@ def new_result(runs: list[fmt.Run]) -> fmt.Result:
             "cpus": os.cpu_count() or 1,
             "python": platform.python_version(),
         },
-        runs=runs,
+        runs=with_figures(runs),
     )
 
 
@@ -50,6 +52,12 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
             f"the run ended before this event at {show_time(missed[0].at)}: {missed[0].text}"
         )
     jobs = {job.name: job_result(plan, job, seen, notes) for job in plan.jobs}
+    notes += [
+        f"congestion control slowed {name}, and its timers do not shrink with the scale; run a "
+        "second scale to see whether the figures hold"
+        for name, job in jobs.items()
+        if job.scale < 1 and job.step_us and any(each.cnps for each in job.connections)
+    ]
     names = {each.pfc_priority: name for name, each in plan.scenario.classes.items()}
     samples = seen.samples
     return fmt.Run(
@@ -62,8 +70,9 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         emulated_us=us(seen.seconds),
         scenario=plan.scenario.settings(),
         fidelity=_fidelity(plan, seen),
+        warnings=pitfalls(plan),
         jobs=jobs,
-        totals=_totals(seen),
+        totals=_totals(plan, seen),
         queues=[
             fmt.Queue(
                 node=(port := plan.fabric.ports[queue.port]).node,
@@ -125,7 +134,11 @@ def _fidelity(plan: Plan, seen: Observation) -> fmt.Fidelity:
     )
 
 
-def _totals(seen: Observation) -> fmt.Totals:
+def _totals(plan: Plan, seen: Observation) -> fmt.Totals:
+    sent = dict.fromkeys(plan.fabric.networks, 0)
+    for queue in seen.queues:
+        if (port := plan.fabric.ports[queue.port]).is_nic:
+            sent[plan.fabric.network_of(plan.fabric.peer(port).node)] += queue.sent_bytes
     drops = {
         "buffer": sum(queue.drops for queue in seen.queues),
         "headroom": sum(queue.headroom_drops for queue in seen.queues),
@@ -147,4 +160,5 @@ def _totals(seen: Observation) -> fmt.Totals:
         in_flight_packets=seen.counts.in_flight,
         unaccounted_packets=seen.counts.unaccounted,
         slow_path_packets=seen.counts.slow_path,
+        bytes_by_network=sent,
     )

@@ -8,13 +8,13 @@ from typing import TypeVar
 from emulab.runner.loader import Loader
 from emulab.runner.observation import RoundRecord
 from emulab.runner.rounds import Player, Round, Signal
-from emulab.workload.graph import Checkpointing, Failing, Job, Loading
+from emulab.workload.graph import PROJECTION_CHECKPOINTS, Checkpointing, Failing, Job, Loading
 
 _Answer = TypeVar("_Answer")
 Waiting = Generator[Signal, float, _Answer]  # yields what it waits for, and is told when that came
 
 SETTLED = 1.002  # of the slowest quiet step
-MOST_SETTLING_STEPS = 20  # after the checkpoint of a projection
+MOST_SETTLING_STEPS = 20  # after each checkpoint of a projection
 
 
 @dataclass
@@ -25,6 +25,7 @@ class _Saver:
     writing: Round | None = None
     writing_step: int = 0
     saved_step: int | None = None  # of the last that was written whole
+    next_step: int | None = None  # of a projection's next checkpoint, once that is known
 
     def note_saved(self) -> None:
         if self.writing and self.writing.done.time is not None:
@@ -36,7 +37,7 @@ class Course:
         self._player, self._job, self._attached, self._now = player, job, attached, now
         self._record = player.records[job.name]
         self._savers = [
-            _Saver(each, each.trigger, now)
+            _Saver(each, each.trigger, now, next_step=job.rounds)
             for each in attached
             if isinstance(each.trigger, Checkpointing)
         ]
@@ -52,7 +53,7 @@ class Course:
             since, self._waited = self._now, defaultdict(float)
             yield from self._save()
             yield from self._fail()
-            if len(self._kept) >= job.rounds and self._has_settled():
+            if len(self._kept) >= job.rounds and self._is_projected():
                 break
             for loader in self._loaders:
                 yield from self._wait(loader.next_batch, "data")
@@ -94,7 +95,7 @@ class Course:
         for saver in self._savers:
             trigger = saver.trigger
             is_due = trigger.is_due(steps, since - saver.last_began)
-            if not (steps == self._job.rounds if trigger.horizon else is_due):
+            if not (steps == saver.next_step if trigger.horizon else is_due):
                 continue
             if saver.writing:  # only one checkpoint is under way at a time
                 saver.writing.record.stalled += yield from self._wait(
@@ -102,7 +103,7 @@ class Course:
                 )
                 saver.note_saved()
             saver.writing = self._player.start(saver.job, self._first_graph(saver.job), self._now)
-            saver.writing_step, saver.last_began = steps, self._now
+            saver.writing_step, saver.last_began, saver.next_step = steps, self._now, None
             blocking += [saver.writing] * trigger.blocking
         for writing in blocking:
             writing.record.stalled += yield from self._wait(writing.released, "checkpoint")
@@ -131,12 +132,22 @@ class Course:
                 saver.last_began = self._now
             self._start_loaders()
 
-    def _has_settled(self) -> bool:
-        """A projection needs every step that its checkpoint slows, and so one that it does not."""
+    def _is_projected(self) -> bool:
+        """Whether a projection, if there is one, has its checkpoints. Else, plan the next."""
         saver = next((each for each in self._savers if each.trigger.horizon), None)
-        if not saver or not saver.writing:
+        if not saver:
             return True
-        quiet, since = self._kept[: self._job.rounds], self._kept[self._job.rounds :]
+        if saver.next_step is not None or not self._has_settled(saver):
+            return False
+        if len(self._player.records[saver.job.name].rounds) == PROJECTION_CHECKPOINTS:
+            return True
+        saver.next_step = len(self._kept) + self._job.rounds
+        return False
+
+    def _has_settled(self, saver: _Saver) -> bool:
+        """A projection needs every step that its checkpoint slows, and so one that it does not."""
+        assert saver.writing
+        quiet, since = self._kept[: self._job.rounds], self._kept[saver.writing_step :]
         if since and saver.trigger.is_due(len(since), self._now - saver.last_began):
             return True  # the next would begin
         if (written := saver.writing.done.time) is None:

@@ -15,6 +15,8 @@ def cross_check(scenario: Scenario) -> Iterator[Problem]:
     yield from _controller(scenario)
     for name in scenario.jobs:
         yield from check_job(scenario, name)
+    if scenario.switch.mtu and all(map(scenario.has_credits, scenario.topologies)):
+        yield Problem(("switch", "mtu"), "is for Ethernet switches, and there are none")
     if scenario.seed + scenario.seeds > MOST_SEED + 1:
         yield Problem(("seeds",), f"would count the seed past {MOST_SEED}")
 
@@ -30,6 +32,15 @@ def _classes(scenario: Scenario) -> Iterator[Problem]:
                     f"class {owner} has {setting} {value} too; to share a queue, give the jobs "
                     "the same class",
                 )
+    for name, own in scenario.classes.items():
+        if own.switch_dscp is None:
+            continue
+        key = ("classes", name, "switch_dscp")
+        if "qos" not in scenario.controller.apps and scenario.controller.is_shipped:
+            yield Problem(key, "only the qos app reads it; add that to controller.apps")
+        for other, each in scenario.classes.items():
+            if other != name and each.matched_dscp == own.switch_dscp:
+                yield Problem(key, f"the switches take {own.switch_dscp} for class {other} too")
 
 
 def _controller(scenario: Scenario) -> Iterator[Problem]:

@@ -63,6 +63,9 @@ class Switch(Automatic):
     """The most that all ports of a switch can send together. `auto` is no limit."""
     watchdog: Annotated[Time, BeforeValidator(_off_is_no_time), Also("`off`", is_flag=True)] = 0.0
     """The [PFC watchdog](events.md#deadlock-and-the-watchdog)'s time, or `0us` for none."""
+    mtu: Annotated[Mtu | None, AUTO] = None
+    """Ethernet switches drop larger packets, as if the link had lost them. `auto` is whatever the
+    NICs send."""
 
 
 class Ecn(Automatic):
@@ -112,6 +115,9 @@ class TrafficClass(Section):
 
     dscp: Annotated[int, count(0, 63)]
     """What its packets carry. Each class has its own."""
+    switch_dscp: Annotated[int, count(0, 63)] | None = None
+    """What the switches take for this class, by default `dscp`. Packets that match no class go to
+    queue 0."""
     pfc_priority: Annotated[int, count(0, 7)]
     """Also the number of its queue. Each class has its own."""
     weight: Annotated[int, count(1, 1000)] = 10
@@ -128,6 +134,10 @@ class TrafficClass(Section):
     """Whether switches mark its packets. A new class has none."""
     congestion_control: LawChoice | None = None
     """Goes before the network's and the NIC's."""
+
+    @property
+    def matched_dscp(self) -> int:
+        return self.dscp if self.switch_dscp is None else self.switch_dscp
 
     @model_validator(mode="after")
     def _one_discipline(self) -> "TrafficClass":

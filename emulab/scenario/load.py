@@ -15,6 +15,7 @@ from emulab.scenario.checks import cross_check
 from emulab.scenario.document import Document, dotted, read
 from emulab.scenario.fabric import DEFAULT_CLASSES
 from emulab.scenario.fields import MAIN_NETWORK, Names
+from emulab.scenario.figures import drop_figures_of
 from emulab.scenario.job_base import Sending
 from emulab.scenario.messages import Problem, explain
 from emulab.scenario.network_checks import check_networks
@@ -66,7 +67,8 @@ def load(
         if name not in changes:
             faults.append(f"--variant: {source} has no variant {name}; {suggest(name, changes)}")
     names = [name for name in dict.fromkeys(chosen) if name in changes] or list(changes)
-    variants = [_build(name, base.part(), changes[name], given) for name in names]
+    jobs = _all_jobs(base, changes)
+    variants = [_build(name, base.part(), changes[name], given, jobs) for name in names]
     for override in given:
         if not override.removes and all(_is_moot(override, changes[name]) for name in names):
             faults += override.refuse("every variant that would run removes it").problems
@@ -102,6 +104,11 @@ def _variants(base: Document, faults: list[str]) -> dict[str, list[Override]]:
     return changes or {ONLY_VARIANT: []}
 
 
+def _all_jobs(base: Document, changes: dict[str, list[Override]]) -> set[str]:
+    added = (each.key for own in changes.values() for each in own if each.key[0] == "jobs")
+    return {*map(str, base.entries("jobs")), *(str(key[1]) for key in added if key[1:])}
+
+
 def _is_moot(setting: Override, changes: list[Override]) -> bool:
     """Whether the variant removes what the setting would change."""
     return any(
@@ -111,7 +118,7 @@ def _is_moot(setting: Override, changes: list[Override]) -> bool:
 
 
 def _build(
-    name: str, document: Document, changes: list[Override], given: list[Override]
+    name: str, document: Document, changes: list[Override], given: list[Override], jobs: set[str]
 ) -> Variant:
     variant = Variant(name, document, [])
     variant.faults += includes.include_topologies(document)
@@ -120,6 +127,7 @@ def _build(
             overrides.apply(document, override)
         variant.faults += includes.include_topologies(document)
     unset = nulls.remove(document)
+    drop_figures_of(document, jobs.difference(document.entries("jobs")))
     includes.anchor_paths(document)
     includes.complete_networks(document)
     for problem in nulls.check(document, unset):
@@ -161,7 +169,7 @@ def _validate(variant: Variant) -> None:
 def _sound_part(document: Document, problems: list[Problem], names: Names) -> Scenario | None:
     """Return the scenario without its faulty sections, so that the later checks still run."""
     for problem in problems:
-        depth = 2 if problem.key[0] in ("jobs", "classes", "networks") else 1
+        depth = 2 if problem.key[0] in ("jobs", "classes", "networks", "figures") else 1
         key = problem.key if problem.is_unknown_key else problem.key[:depth]
         if isinstance(parent := document.get(*key[:-1]), dict):
             parent.pop(key[-1], None)

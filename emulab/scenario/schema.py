@@ -27,6 +27,7 @@ from emulab.scenario.fabric import (
     merge_classes,
 )
 from emulab.scenario.fields import MAIN_NETWORK, NVLINK
+from emulab.scenario.figures import MOST_FIGURES, Formula
 from emulab.scenario.host import HostLimits
 from emulab.scenario.jobs import CommandJob, Job, TrafficJob
 from emulab.scenario.laws import LawChoice
@@ -118,6 +119,8 @@ class Scenario(Section):
     """By name. All run at once."""
     events: Annotated[list[Event], Field(max_length=1000)] = []
     """What breaks, and when."""
+    figures: dict[str, Formula] = Field(default={}, max_length=MOST_FIGURES)
+    """By label, the [formulas](scenarios.md#figures) that head the table and the report."""
 
     @property
     def topologies(self) -> dict[str, Shape]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, model_validator
 
 from emulab import units
-from emulab.quantities import Bytes, Time, count, share
+from emulab.quantities import Also, Bytes, Time, count, share
 from emulab.scenario.fields import Host
 from emulab.scenario.job_base import Communicating, Ranks, Rounds
 from emulab.scenario.models import Gpu, Model, Parallel, Precision, Sharding, gpu_at
@@ -64,7 +64,7 @@ class TrainingJob(Computing):
     """Gradients are reduced in buckets of this size, as the backward pass fills them."""
     model: Model | None = None
     """A preset's name, or a shape."""
-    gpu: Gpu | None = None
+    gpu: Annotated[Gpu, Also("a preset")] | None = None
     """A preset's name, by default `h100`, or its figures."""
     batch: Annotated[int, count(1, 10**7)] | None = None
     """With a model: the sequences in one step, of all replicas together."""

@@ -57,6 +57,10 @@ class Connection:
             yield self.id + part, min(end, size) - first
 
 
+# The last stands for all. The first meets cold queue pairs, whose rate DCQCN halves at once.
+PROJECTION_CHECKPOINTS = 2
+
+
 class Flow(NamedTuple):
     src: str
     dst: str
@@ -170,7 +174,7 @@ class Checkpointing:
     at_step: int | None
     every: Interval | None
     blocking: bool
-    horizon: float | None = None  # with one, a single round is run, and stands for the others
+    horizon: float | None = None  # with one, only PROJECTION_CHECKPOINTS rounds are run
 
     def is_due(self, steps_done: int, seconds_since_last: float) -> bool:
         if self.every is None:

@@ -5,6 +5,7 @@ import csv
 import pytest
 from course_helpers import LABS, edit, pretend_check, started
 from helpers import emulab, runs_in
+from warm import warm_emulab
 
 from emulab.cli.lab_submit import submit_work
 from emulab.course.catalogue import known_folders
@@ -12,7 +13,7 @@ from emulab.course.grading import Grader
 
 
 def check(folder, status):
-    done = emulab("lab", "check", folder)
+    done = warm_emulab("lab", "check", folder)
     assert (done.returncode, "Traceback" in done.stderr) == (status, False), (
         done.stdout + done.stderr
     )

@@ -67,6 +67,7 @@ struct port {
   int64_t jitter, jittered_until;
   int64_t loss; /* out of 2^32 */
   int64_t chosen_losses[CHOSEN_LOSSES]; /* n for the nth data frame, -n for the nth ACK */
+  int64_t most_frame; /* without its tag; 0 if it takes any */
   int64_t headroom, pfc_alpha;
   int64_t lane_buffer; /* with credits in place of PFC: what each lane may hold */
   int64_t free_at;   /* the wire clock: when the last frame ends */

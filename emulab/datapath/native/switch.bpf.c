@@ -88,6 +88,10 @@ SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
     from->kernel_until = at + lab->slack;
   if (from->tapped)
     emit_frame(skb, lab, delayed(journey, at), EVENT_CAPTURED, port->peer);
+  if (port->most_frame && cargo.first_bytes > port->most_frame + has_vlan(skb) * VLAN_BYTES) {
+    from->link_drops += cargo.packets;
+    return TC_ACT_SHOT;
+  }
   cross(skb, from, port->peer, &cargo);
   if (!cargo.packets)
     return TC_ACT_SHOT;

@@ -1,4 +1,4 @@
-"""The arithmetic in which an exercise names a figure of a result. It is read, and never run."""
+"""The arithmetic that names a figure of a result. It is read, and never run."""
 
 import ast
 import math
@@ -35,8 +35,20 @@ class NoFigure(Exception):
 
 
 def runs_named(formula: str) -> set[str]:
-    """Return the runs that a formula reads. Raises ValueError if it is no formula."""
+    """Return the names that its paths begin with. Raises ValueError if it is no formula."""
     return set(_names(_parse(formula)))
+
+
+def keys_of(formula: str, root: str) -> set[str]:
+    """Return the keys that follow this name: of `jobs.a.time_us`, that is `a` for `jobs`."""
+    found = set()
+    for node in ast.walk(_parse(formula)):
+        match node:
+            case ast.Attribute(ast.Name(name), key) | ast.Subscript(
+                ast.Name(name), ast.Constant(str(key))
+            ) if name == root:
+                found.add(key)
+    return found
 
 
 def evaluate(formula: str, runs: Mapping[str, Any]) -> float:
@@ -56,9 +68,7 @@ def _parse(formula: str) -> ast.expr:
     try:
         return ast.parse(" ".join(formula.split()), mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):
-        raise ValueError(
-            f"cannot read {formula}; write it like max(yours.jobs.a.time_us)"
-        ) from None
+        raise ValueError(f"cannot read {formula}; write it like max(PATH) / 1000") from None
 
 
 def _names(node: ast.expr) -> Iterator[str]:

@@ -1,0 +1,26 @@
+format: 1
+name: failure
+description: >
+  How long does one failed link or node stall a whole job? Four GPUs take ten steps of 1.3 ms. Either
+  an uplink goes down in the middle of an AllReduce, or a node dies and a spare takes its place.
+
+# The times to detect a failure and to restart are assumptions, and far shorter than most real ones.
+
+topology: {leaves: 2, spines: 2, hosts_per_leaf: 3, uplink: {rate: 200Gbps}}
+controller: {load_balancing: pinned}
+
+jobs:
+  train: {kind: training, hosts: [h0, h3, h1, h4], steps: 10, compute: 1ms, gradients: 2MiB}
+  save: {kind: checkpoint, of: train, targets: [h5], size_per_rank: 1MiB, at_step: 4, mode: blocking}
+
+figures:
+  time of the job (ms): jobs.train.duration_us / 1000
+  GPU busy (%): 100 * jobs.train.gpu_busy
+
+variants:
+  healthy: {}
+  link, fast: {events: &cut [{at: 2.4ms, kind: down, link: [leaf0, spine0]}], nic.timeout: 1ms}
+  link, 67 ms timeout: {events: *cut}
+  link, slow reroute: {events: *cut, controller.detection: 150ms}
+  node, fast: {jobs.crash: {kind: failure, of: train, host: h1, at_step: 6, downtime: 5ms, spares: [h2]}}
+  node, slow: {jobs.crash: {kind: failure, of: train, host: h1, at_step: 6, downtime: 200ms, spares: [h2]}}
