@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from emulab.datapath.bindings import ffi
 from emulab.lab.lab import Lab
+from emulab.lab.system import memory_file
 from emulab.plan.plan import Plan
 
 # Nanosecond timestamps, version 2.4, Ethernet.
@@ -25,7 +26,7 @@ def _frames(records: bytes) -> Iterator[tuple[int, bytes]]:
 
 class Captures:
     def __init__(self, plan: Plan, lab: Lab) -> None:
-        self._files = [os.memfd_create("capture") for _ in plan.scenario.capture]
+        self._files = [memory_file("capture") for _ in plan.scenario.capture]
         for capture, file in zip(plan.scenario.capture, self._files, strict=True):
             ports = plan.fabric.links_between(*capture.link)
             for end in (end for port in ports for end in (port.id, port.peer)):

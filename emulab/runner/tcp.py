@@ -19,6 +19,7 @@ from emulab.transport.addressing import Stream, streams
 from emulab.workload.graph import Connection
 
 _SO_SNDBUFFORCE, _SO_RCVBUFFORCE, _SO_MAX_PACING_RATE = 32, 33, 47
+_TCP_NOTSENT_LOWAT = 25  # a Python built for an old C library, as conda's is, lacks the name
 _SIOCOUTQNSD = 0x894B
 _SOCKET_BUFFER = 2**26  # so that only the congestion window limits a sender
 _AT_ONCE = 2**17  # bytes; a longer write would keep the pump waiting
@@ -76,7 +77,7 @@ class TcpTransfers:
         patience = self._plan.scenario.tcp.min_timeout * self._dilation * _TIMEOUTS_BEFORE_FAILURE
         for option, value in (
             (socket.TCP_NODELAY, True),
-            (socket.TCP_NOTSENT_LOWAT, 4 * _AT_ONCE),
+            (_TCP_NOTSENT_LOWAT, 4 * _AT_ONCE),
             (socket.TCP_SYNCNT, _SYN_TRIES),
             (socket.TCP_USER_TIMEOUT, round(max(patience, 30) * 1e3)),
         ):
