@@ -23,6 +23,7 @@ VERBS = (
     "inspect",
     "export",
     "advise",
+    "sweep",
     "lab",
 )
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -33,12 +34,12 @@ def needs_a_lab(arguments: "list[str]") -> bool:
         return False
     if arguments[0] == "doctor":
         return "--run" in arguments
+    if arguments[0] == "sweep":
+        return not {"--dry-run", "--scheduler"} & {each.split("=")[0] for each in arguments}
     if arguments[:2] == ["lab", "grade"]:
         return "--rerun" in arguments
-    return arguments[0] in ("run", "shell", "validate", "advise") or arguments[:2] == [
-        "lab",
-        "check",
-    ]
+    verbs = ("run", "shell", "validate", "advise")
+    return arguments[0] in verbs or arguments[:2] == ["lab", "check"]
 
 
 def main(arguments: "list[str]") -> int:

@@ -18,6 +18,7 @@ from emulab.cli import (
     report,
     run,
     shell,
+    sweep,
     validate,
 )
 from emulab.cli.common import Exit, say
@@ -41,6 +42,7 @@ app.command("compare")(compare.compare)
 app.command("inspect")(inspect.inspect)
 app.command("export")(export.export)
 app.command("advise")(advise.advise)
+app.command("sweep")(sweep.sweep)
 app.add_typer(lab.app, name="lab")
 
 
