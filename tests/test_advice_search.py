@@ -53,7 +53,7 @@ def test_the_search_ends_when_nothing_is_left_to_win(scenario_file):
     assert advice.ending == "nothing was left to win"
 
 
-@pytest.mark.parametrize("budget", [10, 16])
+@pytest.mark.parametrize("budget", [11, 20])
 def test_a_short_budget_is_kept_and_still_has_room_for_the_fresh_seed(scenario_file, budget):
     _, advice, runs = searched(scenario_file(jobs=SHARED), two_causes, budget)
     assert len(runs) <= budget

@@ -42,19 +42,20 @@ class Bench:
             return False
         plan = plan or trial.design.plan(seed, self.purpose)
         run = self.run(plan, until)
-        took = self.clock() - began
-        trial.wall_seconds = max(took, trial.wall_seconds) if trial.runs else took
+        longest = trial.wall_seconds if trial.runs else 0.0
         trial.runs[seed] = run
         if run.status != "interrupted":
             trial.outcomes[seed] = score(plan, run)
         self.on_run(trial, seed)
+        trial.wall_seconds = max(longest, self.clock() - began)
         return seed in trial.outcomes
 
     def promising(self) -> list[Trial]:
         """Return the designs that beat the original where they were screened, the best first."""
         found, seeds = self.found, [self.screen]
         before = found.baseline(seeds)
-        entries = [t.entry(seeds) for t in found.trials.values() if not found.objection(t, seeds)]
+        sound = (each for each in found.trials.values() if not found.objection(each, found.seeds))
+        entries = [each.entry(seeds) for each in sound]
         better = [e for e in entries if not before or ranking.gain(e, before, is_sure=False)]
         return [found.trials[each.name] for each in ranking.shortlist(better)]
 
@@ -64,13 +65,22 @@ class Bench:
         free = [each for each in promising if not each.hardware]
         return list({each.name: each for each in free[:1] + promising[:1]}.values())
 
-    def reserve(self, runs_each: int) -> float:
-        """Return the time for so many runs of each leader, and one of the original."""
+    def reserve(self, seeds: int = 0) -> float:
+        """Return the time for a fresh seed, and to bring the leaders to so many of the others.
+
+        Any run that is screened may bring a new leader, which needs those too.
+        """
         original = self.found.original
-        leaders = sum(each.wall_seconds for each in self.leaders() or [original])
-        return MARGIN * (original.wall_seconds + runs_each * leaders)
+        leaders = self.leaders() or [original]
+        seconds = original.wall_seconds + sum(each.wall_seconds for each in leaders)
+        if seeds:
+            seconds += sum(each.wall_seconds * max(seeds - len(each.runs), 0) for each in leaders)
+            seconds += original.wall_seconds * seeds
+        return MARGIN * seconds
 
     def complete(self, trial: Trial) -> None:
+        """Run it on the seeds that it lacks. Only a leader may use up the margin."""
+        is_leader = any(each is trial for each in self.leaders())
         for seed in self.found.seeds:
             if not trial.flaw(self.found.seeds):
-                self.measure(trial, seed, self.end - self.reserve(1))
+                self.measure(trial, seed, self.end - self.reserve() / (MARGIN if is_leader else 1))

@@ -30,12 +30,12 @@ def features(symptoms: Symptoms) -> Iterator[Remedy]:
         if scenario.nic.recovery == "go-back-n":
             changes["nic", "recovery"] = "auto"
         is_native = all(scenario.has_credits(each.network) for each in roce)
-        feature = "switches and NICs with adaptive routing" * (not is_native)
+        feature = "adaptive routing" * (not is_native)
         what = "each packet to the shortest queue"
         yield Remedy("adaptive", "balancing", what, changes, feature)
     if names := [name for name in symptoms.classes_with("roce") if symptoms.law(name) != "hpcc"]:
         what, law = f"HPCC for {', '.join(names)}", for_classes(names, congestion_control="hpcc")
-        yield Remedy("hpcc", "law", what, law, "switches and NICs with in-band telemetry")
+        yield Remedy("hpcc", "law", what, law, "in-band telemetry")
     goes_back = any(
         each.transport == "roce" and scenario.recovery(each.network) != "selective-repeat"
         for each in symptoms.connections
@@ -43,7 +43,7 @@ def features(symptoms: Symptoms) -> Iterator[Remedy]:
     if goes_back and run.totals.drops:
         recovery: Changes = {("nic", "recovery"): "selective-repeat"}
         what = "senders that resend only what was lost"
-        yield Remedy("selective-repeat", "recovery", what, recovery, "NICs with selective repeat")
+        yield Remedy("selective-repeat", "recovery", what, recovery, "selective repeat")
 
 
 def staging(symptoms: Symptoms) -> Iterator[Remedy]:

@@ -115,7 +115,10 @@ def diagnose(plan: Plan, run: Run, own: Score | str) -> Diagnosis:
         contention = above - elsewhere
     has_contention = not is_near(own, least) and (contention > NEAR or not elsewhere)
     if has_contention and contention >= elsewhere:
-        summary = f"The network is the limit: {above:.1%} of the time lies above the lower bound"
+        summary = (
+            f"The network is the limit: on the worst seed, {above:.1%} of the time lies above "
+        )
+        summary += "the lower bound"
         summary += f", and checkpoints cost {hours.value:,.3g} GPU-hours a day" if hours else ""
         return Diagnosis("network", f"{summary}.", evidence, True)
     saves = (each for each in run.jobs.values() if each.kind == "checkpoint")

@@ -8,7 +8,7 @@ from emulab.scenario.storage_jobs import CheckpointJob, LoaderJob
 
 _NOUNS = (
     ("switch", "switches"),
-    ("switch port", "switch ports"),
+    ("port", "ports"),
     ("NIC", "NICs"),
     ("drive", "drives"),
 )
@@ -17,7 +17,7 @@ _NOUNS = (
 @dataclass(frozen=True)
 class Hardware:
     switches: int = 0
-    ports: int = 0
+    ports: int = 0  # of switches
     nics: int = 0
     drives: int = 0
     features: tuple[str, ...] = ()  # which the user's equipment may lack

@@ -1,6 +1,7 @@
 """Advice in the terminal, as a page, and as the heading of a scenario."""
 
 import textwrap
+from dataclasses import astuple
 from pathlib import Path
 
 import jinja2
@@ -19,32 +20,34 @@ _LONGEST_CHANGE = 400  # characters; a graph's links are one key
 
 
 def _table(advice: Advice) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
-    table.add_column("rank", no_wrap=True)
+    table = Table(box=box.SIMPLE_HEAD, padding=0, pad_edge=False, show_edge=False)
+    rows = wording.rows(advice)
+    table.add_column("rank", width=4)
     table.add_column("design", overflow="fold")
-    for name in wording.criteria(advice):
-        widest = max(
-            len(text)
-            for row in wording.rows(advice)
-            for cell in row.cells
-            for text in (cell.value, cell.spread)
-        )
-        table.add_column(wording.label(advice, name), justify="right", width=max(widest, 10))
-    table.add_column("seeds", justify="right", no_wrap=True)
-    table.add_column("new hardware", overflow="fold")
-    table.add_column("behind on", overflow="fold")
-    for row in wording.rows(advice):
+    for column, name in enumerate(wording.criteria(advice)):
+        widest = max(len(text) for row in rows for text in astuple(row.cells[column]))
+        table.add_column(wording.label(advice, name), justify="right", width=max(widest, 10) + 1)
+    table.add_column("seeds", justify="right", width=6)
+    table.add_column(" new\n hardware", width=13)
+    for row in rows:
         assert row.design.measured
-        figures = (Text(c.value) + Text(f"\n{c.spread}" * bool(c.spread), "dim") for c in row.cells)
+        parts = [
+            p for each in str(row.design.hardware).split(", ") for p in textwrap.wrap(each, 12)
+        ]
         table.add_row(
             row.rank,
-            Text(row.design.name),
-            *figures,
+            _cell(
+                row.design.name.replace("+", " + "), row.behind_on and f"behind on {row.behind_on}"
+            ),
+            *(_cell(*astuple(each)) for each in row.cells),
             str(len(row.design.measured.seeds)),
-            str(row.design.hardware),
-            row.behind_on,
+            "\n".join(f" {each}" for each in parts),
         )
     return table
+
+
+def _cell(first: str, second: str) -> Text:
+    return Text(first) + Text(f"\n{second}" * bool(second), "dim")
 
 
 def print_advice(console: Console, advice: Advice, folder: Path) -> None:

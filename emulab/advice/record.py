@@ -47,6 +47,7 @@ class Winner(BaseModel):
     fresh_original: Measured | None
     objection: str | None
     won_back: float | None  # on the fresh seeds
+    warnings: list[str]
 
 
 class Advice(BaseModel):
@@ -123,6 +124,7 @@ def _winner(found: Findings, file: str, trial: Trial) -> Winner:
         fresh_original=_measured(found.original, seeds),
         objection=(found.objection(trial, seeds) or None) if seeds else None,
         won_back=found.won_back(trial, seeds),
+        warnings=trial.warnings,
     )
 
 

@@ -11,6 +11,7 @@ from emulab.advice.remedies import remedies
 from emulab.advice.scores import TIME, Score, least_time_us, saves_at_bound
 from emulab.advice.trial import Trial
 from emulab.errors import BadInput
+from emulab.plan.pitfalls import pitfalls
 from emulab.plan.plan import Plan
 
 MOST_REMEDIES = 4  # in one design
@@ -45,7 +46,9 @@ class Screening:
         base: Trial | None = found.original
         while base:
             self._bases.add(base.name)
-            self._try_remedies(base)
+            self.bench.complete(base)
+            if base is found.original or not found.objection(base, found.seeds):
+                self._try_remedies(base)
             base = self._next_base()
         best = (self.bench.leaders() or [found.original])[-1]
         if any(each.untried == _NO_TIME for each in found.trials.values()):
@@ -99,6 +102,7 @@ class Screening:
             return None
         features = (each.feature for each in trial.design.remedies)
         trial.hardware = extra_hardware(found.plan, plan, features)
+        trial.warnings = pitfalls(plan)
         if self._is_needless(base, plan):
             return _NOTHING_LEFT
         self._seen.add(settings)

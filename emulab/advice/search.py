@@ -66,7 +66,7 @@ def _replicate(bench: Bench) -> None:
         bench.complete(trial)
     while len(found.seeds) < MOST_SEEDS and (open_ := _undecided(bench)):
         runners = [found.original, *open_]
-        until = bench.end - bench.reserve(1)
+        until = bench.end - bench.reserve()
         if bench.clock() + MARGIN * sum(each.wall_seconds for each in runners) > until:
             return
         found.seeds.append(seed := (found.seeds[-1] + 1) & MOST_SEED)

@@ -16,6 +16,7 @@ class Trial:
     runs: dict[int, Run] = field(default_factory=dict)  # by seed
     outcomes: dict[int, Score | str] = field(default_factory=dict)  # a score, or why there is none
     wall_seconds: float = 0.0  # of its longest run, or the estimate before the first
+    warnings: list[str] = field(default_factory=list)  # of its plan
     untried: str = ""  # why it was not run
 
     @property

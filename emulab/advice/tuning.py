@@ -69,7 +69,10 @@ def marking(symptoms: Symptoms) -> Iterator[Remedy]:
         changes = for_classes([name for name in unmarked if not classes[name].ecn], ecn=True)
         changes |= for_classes(deaf, congestion_control="dcqcn")
         yield Remedy(
-            "ecn", "ecn on", f"ECN, and senders that heed it, for {', '.join(unmarked)}", changes
+            "ecn",
+            "law" if deaf else "ecn on",
+            f"ECN, and senders that heed it, for {', '.join(unmarked)}",
+            changes,
         )
 
     def moved(names: list[str], factor: float) -> dict[Key, Any]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from emulab.advice.design import ORIGINAL
 from emulab.advice.ranking import HARDWARE, LEAST_SEEDS
 from emulab.advice.record import Advice, Measured, Tried, Winner
-from emulab.advice.scores import CHECKPOINT, CRITERIA, HOURS, TIME
+from emulab.advice.scores import CHECKPOINT, CRITERIA, HOURS, TIME, TIME_RESOLUTION
 from emulab.report.rows import show_us
 from emulab.report.summary import ABSENT, Cell
 
 LEGEND = (
     "Figures are means over the seeds, with their range. Designs are ranked by each figure in "
-    "turn, and then by hardware: one that is behind on a later column ties on the earlier ones. "
+    "turn, and then by hardware: one that is behind on a later column tied on the earlier ones. "
     f"= marks a tie in all. With fewer than {LEAST_SEEDS} seeds a design has no rank."
 )
 
@@ -71,6 +71,17 @@ def set_aside(advice: Advice) -> list[str]:
 
 def cautions(advice: Advice) -> Iterator[str]:
     yield from advice.notes
+    times = {row.design.name: row.design.measured for row in rows(advice)}
+    best = times[advice.winners[0].name] if advice.winners else times.get(ORIGINAL)
+    if best and (
+        unproven := [
+            name
+            for name, own in times.items()
+            if own and not advice.design(name).rank
+            if own.figures[TIME].most < best.figures[TIME].least * (1 - TIME_RESOLUTION)
+        ]
+    ):
+        yield f"{', '.join(unproven)} may be faster, but had too few seeds; give a larger --budget"
     for name in dict.fromkeys([ORIGINAL, *(each.name for each in advice.winners)]):
         if (measured := advice.design(name).measured) and measured.overrun_us:
             yield (
@@ -123,7 +134,8 @@ def description(advice: Advice, winner: Winner) -> list[str]:
     lines = [f"Remedy: {'; '.join(design.remedies)}.", f"New hardware: {design.hardware}."]
     ties = [d.name for d in advice.designs if d.rank == design.rank and d is not design]
     lines += [f"It ties with {', '.join(ties)}, and changes no more keys."] * bool(ties)
-    return [*lines, confirmation(advice, winner)]
+    warnings = (f"plan still warns: {each}." for each in winner.warnings)
+    return [*lines, confirmation(advice, winner), *warnings]
 
 
 def conclusion(advice: Advice) -> str:
