@@ -53,12 +53,20 @@ def test_the_search_ends_when_nothing_is_left_to_win(scenario_file):
     assert advice.ending == "nothing was left to win"
 
 
-@pytest.mark.parametrize("budget", [11, 20])
+@pytest.mark.parametrize("budget", [9, 20])
 def test_a_short_budget_is_kept_and_still_has_room_for_the_fresh_seed(scenario_file, budget):
     _, advice, runs = searched(scenario_file(jobs=SHARED), two_causes, budget)
     assert len(runs) <= budget
     assert {each.standing for each in advice.winners} == {"confirmed"}
     assert "budget" in advice.ending
+
+
+@pytest.mark.parametrize("budget", [2, 6])
+def test_a_budget_that_holds_no_remedy_is_no_verdict_on_the_design(scenario_file, budget):
+    found, advice, runs = searched(scenario_file(jobs=SHARED), two_causes, budget)
+    assert len(runs) <= budget
+    assert (advice.limit, advice.is_cut_short, advice.winners) == ("network", True, [])
+    assert exit_status(found, interrupted=False) == 1
 
 
 def test_a_remedy_that_starves_the_checkpoint_is_set_aside(scenario_file):

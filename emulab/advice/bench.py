@@ -57,7 +57,14 @@ class Bench:
         sound = (each for each in found.trials.values() if not found.objection(each, found.seeds))
         entries = [each.entry(seeds) for each in sound]
         better = [e for e in entries if not before or ranking.gain(e, before, is_sure=False)]
-        return [found.trials[each.name] for each in ranking.shortlist(better)]
+        ordered = (found.trials[each.name] for each in ranking.shortlist(better))
+        return [each for each in ordered if not self._was_lucky(each)]
+
+    def _was_lucky(self, trial: Trial) -> bool:
+        """Whether its further seeds have taken its gain away."""
+        seeds = [seed for seed in self.found.seeds if seed in trial.outcomes]
+        before = self.found.baseline(seeds)
+        return bool(before and not ranking.gain(trial.entry(seeds), before, is_sure=False))
 
     def leaders(self) -> list[Trial]:
         """Return the best with no new hardware, and the best overall if that is another."""
@@ -65,17 +72,13 @@ class Bench:
         free = [each for each in promising if not each.hardware]
         return list({each.name: each for each in free[:1] + promising[:1]}.values())
 
-    def reserve(self, seeds: int = 0) -> float:
-        """Return the time for a fresh seed, and to bring the leaders to so many of the others.
-
-        Any run that is screened may bring a new leader, which needs those too.
-        """
-        original = self.found.original
-        leaders = self.leaders() or [original]
-        seconds = original.wall_seconds + sum(each.wall_seconds for each in leaders)
-        if seeds:
-            seconds += sum(each.wall_seconds * max(seeds - len(each.runs), 0) for each in leaders)
-            seconds += original.wall_seconds * seeds
+    def reserve(self, is_screening: bool = False) -> float:
+        """Return the time for a fresh seed. Screening must also leave the leaders their seeds."""
+        original, leaders, seeds = self.found.original, self.leaders(), len(self.found.seeds)
+        seconds = sum(each.wall_seconds for each in [original, *(leaders or [original])])
+        if is_screening:
+            lacking = sum(each.wall_seconds * (seeds - len(each.runs)) for each in leaders)
+            seconds += lacking + (leaders or [original])[-1].wall_seconds * (seeds - 1)  # a new one
         return MARGIN * seconds
 
     def complete(self, trial: Trial) -> None:

@@ -102,7 +102,7 @@ def _evidence(plan: Plan, run: Run) -> Iterator[str]:
 def diagnose(plan: Plan, run: Run, own: Score | str) -> Diagnosis:
     evidence = tuple(_evidence(plan, run))
     if isinstance(own, str):
-        return Diagnosis("network", f"The design gives no figure. {own}", evidence, True)
+        return Diagnosis("network", f"The design gives no figure ({own}).", evidence, True)
     jobs, time, least = leading_jobs(plan), own.figures[TIME].value, least_time_us(plan)
     shares = [_shares(plan, run, job) for job in jobs]
     exposed, elsewhere = (weighted(jobs, each) for each in zip(*shares, strict=True))

@@ -53,6 +53,7 @@ class Screening:
         best = (self.bench.leaders() or [found.original])[-1]
         if any(each.untried == _NO_TIME for each in found.trials.values()):
             found.ending = "the budget left no time for some remedies"
+            found.is_cut_short = sum(bool(each.outcomes) for each in found.trials.values()) == 1
         elif _is_at_bound(best, self.bench.plan(best)):
             found.ending = _NOTHING_LEFT
         else:
@@ -80,7 +81,7 @@ class Screening:
         fitting.sort(key=lambda each: each.name in self._harmful)
         began = self.bench.clock()
         for remedy in fitting if len(taken) < MOST_REMEDIES else ():
-            last = self.bench.end - self.bench.reserve(len(found.seeds))
+            last = self.bench.end - self.bench.reserve(is_screening=True)
             if (leader := self._next_base()) and not _is_at_bound(leader, plan):
                 last = began + _BEFORE_COMBINING * (last - began)
             trial = Trial(base.design.plus(remedy))

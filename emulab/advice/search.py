@@ -37,23 +37,23 @@ def search(bench: Bench) -> None:
 
 def _baseline(bench: Bench) -> bool:
     found, original = bench.found, bench.found.original
-    for seed in found.seeds:
-        if not bench.measure(original, seed, bench.end):
-            found.ending = "the budget ended before the original had run on every seed"
-        elif (run := original.runs[seed]).status == "failed" or run.fidelity.reasons:
-            found.ending = f"the original's run cannot be used ({original.outcomes[seed]})"
-        if found.ending:
-            found.is_cut_short = True
-            return False
 
     def slowness(seed: int) -> float:
         own = original.outcomes[seed]
         return own.figures[TIME].value if isinstance(own, Score) else math.inf
 
-    # On a lucky seed a remedy would have nothing to show.
-    seed = bench.screen = max(found.seeds, key=slowness)
-    plan = original.design.plan(seed, bench.purpose)
-    found.diagnosis = diagnose(plan, original.runs[seed], original.outcomes[seed])
+    for seed in found.seeds:
+        if not bench.measure(original, seed, bench.end):
+            found.ending = "the budget did not hold the original's own runs"
+        elif (run := original.runs[seed]).status == "failed" or run.fidelity.verdict != "valid":
+            found.ending = f"the original's run cannot be used ({original.outcomes[seed]})"
+        if found.ending:
+            found.is_cut_short = True
+            return False
+        # On a lucky seed a remedy would have nothing to show.
+        if seed == (worst := max(original.outcomes, key=slowness)):
+            bench.screen = worst
+            found.diagnosis = diagnose(bench.plan(original), run, original.outcomes[worst])
     return True
 
 

@@ -145,13 +145,16 @@ def conclusion(advice: Advice) -> str:
         return "No design without new hardware was shown to beat the original." * is_costly
     if advice.is_cut_short:
         return "The search ended before it had a winner."
+    if len(advice.designs) == 1:
+        return "No remedy fits, so no scenario is written."
     if not rows(advice):
         return "No design gave a figure."
     return "No remedy was shown to beat the original beyond the noise, so no scenario is written."
 
 
 def effort(advice: Advice) -> str:
+    runs = f"{advice.runs} run{'s' * (advice.runs != 1)}"
     return (
-        f"{advice.runs} runs took {advice.wall_seconds:,.0f} s of the budget's "
+        f"{runs} took {advice.wall_seconds:,.0f} s of the budget's "
         f"{advice.budget_wall_seconds:,.0f} s. The search ended because {advice.ending}."
     )
