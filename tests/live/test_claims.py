@@ -120,7 +120,7 @@ def test_tensor_parallelism_belongs_inside_the_server(figures):
 
 
 def test_a_failure_stalls_the_job_for_as_long_as_the_recovery_takes(figures):
-    names = ["healthy", "link, fast", "link, slow reroute", "node, slow"]
+    names = ["healthy", "link", "link, slow reroute", "node, slow"]
     healthy, fast, slow, node = (time for time, _ in figures("failure", names))
     assert healthy < fast < healthy + 10
     assert slow > healthy + 150
