@@ -71,6 +71,7 @@ def print_advice(console: Console, advice: Advice, folder: Path) -> None:
         say(
             f"{wording.title(advice, winner)}: {winner.name}",
             *wording.description(advice, winner),
+            "These keys were changed:",
             *_changes(advice, winner),
             f"Its scenario is {folder / winner.file}",
         )
