@@ -241,6 +241,22 @@ def test_curves_have_the_seeds_range_and_leave_out_what_is_unsound(mixed):
     assert not any(mark in page for mark in ("<script", "<link", "src=", 'href="http'))
 
 
+def test_a_named_figure_reads_the_other_variant_at_the_same_values(scenario_file, tmp_path):
+    figures = {"saved": "variants.base.totals.drops - totals.drops"}
+    path = scenario_file(figures=figures, variants={"tuned": {}, "base": {}})
+    grid = grid_of(path, f"{SIZE}=1MB,2MB,3MB")
+    (out := tmp_path / "out").mkdir()
+    store = Store(out, grid)
+    for point, drops in zip(grid.points, (1, 10, 2, 200, 3, 3000), strict=True):
+        store.keep(point, outcome(point, drops, verdict="valid" if drops < 3000 else "invalid"))
+    for each in (store, Store(out, grid)):
+        rows = list(each.rows.values())
+        tuned = rows_of(as_csv(grid.axes, rows))[::2]
+        assert [row["figures.saved"] for row in tuned] == ["9.0", "198.0", ""]
+        assert ["variant base" in row["remarks"] for row in tuned] == [False, False, True]
+    assert curves.measures(rows)[0].title == "saved"
+
+
 def test_a_scaled_jobs_times_are_drawn_at_full_size(scenario_file):
     (point,) = grid_of(scenario_file()).points
     row = Row(point, figures={"jobs.one.jitter.median_us": 5, "jobs.one.scale": 0.01})

@@ -91,7 +91,7 @@ class Experiment:
                         write_whole(folder.path / LOG, "\n".join([*output, ""]).encode())
         if output and not folder:
             print(*output, sep="\n", file=sys.stderr)
-        return Result(runs)
+        return Result(new_result(runs).runs)
 
     def _plans(self, variants: Sequence[str], purpose: Purpose) -> list[Plan]:
         if not all(isinstance(name, str) for name in variants):

@@ -18,8 +18,9 @@ from emulab.sweep.axes import Axis
 from emulab.sweep.cluster import Cluster
 from emulab.sweep.grid import Grid, Point, make_grid
 from emulab.sweep.local import ThisMachine
+from emulab.sweep.manifest import MANIFEST, check_folder
 from emulab.sweep.point import Order
-from emulab.sweep.store import MANIFEST, PAGE, TABLE, Row, Store, check_folder
+from emulab.sweep.store import PAGE, TABLE, Row, Store
 from emulab.sweep.table import as_csv
 from emulab.sweep.tls import Access
 

@@ -25,8 +25,8 @@ def _is_number(value: Any) -> bool:
 
 
 def figures(run: Run) -> dict[str, float]:
-    """Return the single numbers of the jobs and the totals, and the mean of each list of times."""
-    found = {}
+    """Return the scenario's own figures, those of the jobs and totals, and each mean time."""
+    found = {f"figures.{label}": value for label, value in run.figures.items()}
     for key, value in _leaves(run.model_dump(include={"jobs", "totals"}), ""):
         if _is_number(value):
             found[key] = value

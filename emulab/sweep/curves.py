@@ -82,10 +82,12 @@ def _job_measures(name: str, kind: str, rows: Sequence[Row]) -> Iterator[Measure
 
 
 def measures(rows: Sequence[Row]) -> list[Measure]:
-    """Return those that some point has, and that are not zero throughout."""
+    """Return the scenario's own figures, and then the usual ones that are not zero throughout."""
+    keys = dict.fromkeys(key for row in rows for key in row.figures or ())
+    own = [Measure(key, key.partition(".")[2], "") for key in keys if key.startswith("figures.")]
     kinds = {n: job["kind"] for row in rows for n, job in row.point.settings["jobs"].items()}
     of_jobs = (each for name, kind in kinds.items() for each in _job_measures(name, kind, rows))
-    return [each for each in (*of_jobs, *_OF_FABRIC) if any(map(each.of, rows))]
+    return own + [each for each in (*of_jobs, *_OF_FABRIC) if any(map(each.of, rows))]
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def _draw_panel(panel: Axes, chart: Chart, measure: Measure) -> None:
                     clip_on=False,
                 )
     _lay_out(panel, chart.across)
-    panel.set_title(measure.title, fontweight="bold", fontsize=10)
+    panel.set_title(textwrap.fill(measure.title, 2 * _LABEL_WIDTH), fontweight="bold", fontsize=10)
     panel.set(ylabel=measure.unit, ylim=(bottom * 1.08, top * 1.08 or 1))
     panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
 

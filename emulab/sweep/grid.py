@@ -13,6 +13,7 @@ from emulab.sweep import digests
 from emulab.sweep.axes import Axis
 
 MOST_POINTS = 10_000
+_START_WALL_SECONDS = 1  # for a point's own process to import and plan
 _MOST_PLACES = 3  # named for one fault
 
 
@@ -113,7 +114,7 @@ def make_grid(
                 values=values,
                 settings=plan.scenario.settings(),
                 notes=plan.notes,
-                wall_seconds=plan.wall_seconds + plan.setup_wall_seconds,
+                wall_seconds=plan.wall_seconds + plan.setup_wall_seconds + _START_WALL_SECONDS,
             )
             for plan in plans
         ]

@@ -42,6 +42,7 @@ def render_page(grid: Grid, rows: Sequence[Row]) -> bytes:
         pending=sum(row.is_pending for row in rows),
         flawed=[row for row in rows if not row.figures and not row.is_pending],
         notes=notes.most_common(),
+        warnings=Counter(each for row in rows for each in row.warnings).most_common(),
         measures=measures,
         charts=[(chart, _svg(chart, measures)) for chart in charts[:MOST_CHARTS]],
         undrawn=len(charts[MOST_CHARTS:]),

@@ -9,6 +9,7 @@ from emulab.sweep.axes import Axis
 from emulab.sweep.store import Row
 
 _Cell = str | float | None
+_SECTIONS = ("figures", "jobs", "events", "totals")
 
 
 def _settings(axes: Sequence[Axis]) -> Iterator[tuple[str, str, dict[str, _Cell]]]:
@@ -24,11 +25,12 @@ def _settings(axes: Sequence[Axis]) -> Iterator[tuple[str, str, dict[str, _Cell]
 def as_csv(axes: Sequence[Axis], rows: Sequence[Row]) -> bytes:
     settings = list(_settings(axes))
     figures = dict.fromkeys(key for row in rows for key in row.figures or ())
-    keys = sorted(figures, key=lambda key: not key.startswith("jobs."))
+    keys = sorted(figures, key=lambda key: _SECTIONS.index(key.partition(".")[0]))
     lines: list[list[_Cell]] = [
         [
             *("point", "variant", "seed", *(name for name, _, _ in settings)),
-            *("status", "verdict", *keys, "wall_seconds", "worker", "result", "remarks"),
+            *("status", "verdict", *keys, "wall_seconds", "worker", "result"),
+            *("remarks", "warnings"),
         ]
     ]
     lines += [
@@ -36,7 +38,8 @@ def as_csv(axes: Sequence[Axis], rows: Sequence[Row]) -> bytes:
             *(int(row.point.name), row.point.variant, row.point.seed),
             *(cells[row.point.values[key]] for _, key, cells in settings),
             *(row.status, row.verdict, *map((row.figures or {}).get, keys)),
-            *(row.wall_seconds, row.worker, row.result_file, " | ".join(row.remarks)),
+            *(row.wall_seconds, row.worker, row.result_file),
+            *map(" | ".join, (row.remarks, row.warnings)),
         ]
         for row in rows
     ]
