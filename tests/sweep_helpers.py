@@ -4,6 +4,10 @@ import re
 import subprocess
 
 from helpers import CHECKOUT
+from typer.testing import CliRunner
+
+from emulab.cli.main import app
+from emulab.errors import BadInput
 
 
 def rows_of(table):
@@ -24,3 +28,9 @@ def make_certificates(folder):
         *("--tls-cert", str(folder / f"{role}.pem")),
         *("--tls-key", str(folder / f"{role}.key")),
     ]
+
+
+def refusal(*arguments):
+    error = CliRunner().invoke(app, ["sweep", *map(str, arguments)]).exception
+    assert isinstance(error, BadInput), error
+    return str(error)

@@ -1,16 +1,12 @@
-import asyncio
 import dataclasses
 import json
 import os
-import socket
-import sys
 import threading
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from helpers import CHECKOUT
-from sweep_helpers import make_certificates, rows_of
+from sweep_helpers import refusal, rows_of
 from typer.testing import CliRunner
 
 from emulab.cli.main import app
@@ -19,7 +15,7 @@ from emulab.errors import BadInput
 from emulab.lab import shares
 from emulab.results.folder import load_result
 from emulab.results.summarise import new_result
-from emulab.sweep import curves, digests, drawing, worker
+from emulab.sweep import curves, digests, drawing
 from emulab.sweep.axes import read_axes
 from emulab.sweep.grid import make_grid
 from emulab.sweep.local import ThisMachine
@@ -43,12 +39,6 @@ def outcome(point, drops=0, status="complete", verdict="valid"):
     run.variant, run.seed, run.scenario = point.variant, point.seed, point.settings
     run.status, run.fidelity.verdict, run.totals.drops = status, verdict, drops
     return Outcome(new_result([run]).model_dump_json(exclude_unset=True))
-
-
-def refusal(*arguments):
-    error = CliRunner().invoke(app, ["sweep", *map(str, arguments)]).exception
-    assert isinstance(error, BadInput), error
-    return str(error)
 
 
 @pytest.mark.parametrize(
@@ -285,41 +275,3 @@ def test_labs_get_two_cpus_each_and_wait_for_them(monkeypatch):
             assert third == []
     with shares.share(threading.Event(), pytest.fail) as later:
         assert later == first
-
-
-@pytest.fixture(scope="module")
-def tls(tmp_path_factory):
-    return make_certificates(tmp_path_factory.mktemp("sweep") / "tls")
-
-
-def test_nothing_but_mutual_tls_is_even_connected_to(scenario_file, tls):
-    path = scenario_file()
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        place = f"127.0.0.1:{server.getsockname()[1]}"
-        for address in (place, f"tcp://{place}", f"ws://{place}"):
-            assert "write tls://" in refusal(path, "--scheduler", address, *tls("client"))
-        secure = [path, "--scheduler", f"tls://{place}"]
-        assert "needs --tls-cert, --tls-key" in refusal(*secure, *tls("client")[:2])
-        assert "and its key" in refusal(*secure, *tls("client")[:4], *tls("worker")[4:])
-        server.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            server.accept()
-
-
-def test_without_dask_the_extra_is_named(scenario_file, tls, monkeypatch):
-    monkeypatch.setitem(sys.modules, "distributed", None)
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        address = f"tls://127.0.0.1:{server.getsockname()[1]}"
-        assert ".[dask]" in refusal(scenario_file(), "--scheduler", address, *tls("client"))
-
-
-def test_a_worker_with_an_open_door_other_code_or_other_files_is_unfit(tmp_path):
-    doors = [SimpleNamespace(listen_address=f"{kind}://127.0.0.1:1") for kind in ("tls", "tcp")]
-    server = SimpleNamespace(listeners=doors, state=SimpleNamespace(nthreads=1))
-    (tmp_path / "law.py").write_text("# theirs")
-    files = {str(tmp_path / name): "ours" for name in ("trace.json", "law.py")}
-    faults, _ = asyncio.run(worker.examine_worker("0.0.1", files, server))
-    expected = ("listens on tcp://", "the sweep 0.0.1", "trace.json is missing", "law.py differs")
-    assert all(words in fault for words, fault in zip(expected, faults[:4], strict=True))
-    (fault,) = worker.examine_scheduler(digests.of_code(), server)
-    assert "listens on tcp://" in fault

@@ -64,7 +64,7 @@ def _estimate(points: Sequence[Point], labs: int) -> str:
     times = [point.wall_seconds for point in points]
     seconds = max([sum(times) / labs, *times])
     length = f"{seconds:,.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
-    return f"{len(points):,} to run, {labs} at a time: expect about {length}"
+    return f"{len(points):,} to run, at most {labs} at a time: expect about {length}"
 
 
 def run_sweep(request: Request) -> Exit:
@@ -89,6 +89,9 @@ def _fill_folder(request: Request, grid: Grid, labs: ThisMachine | Cluster) -> E
     stop = stop_on_signals()
     try:
         store = Store(folder.path, grid)
+    except OSError as error:
+        raise BadInput(f"cannot write to {folder.path}: {error.strerror}") from None
+    try:
         points = [
             row.point
             for row in store.rows.values()
@@ -105,8 +108,6 @@ def _fill_folder(request: Request, grid: Grid, labs: ThisMachine | Cluster) -> E
 
         write_whole(folder.path / PAGE, render_page(grid, rows))
     except (OSError, BadInput) as error:
-        if not (folder.path / TABLE).exists() and isinstance(error, BadInput):
-            raise
         say(f"cannot write to {folder.path}: {error}", resume, stderr=True)
         return Exit.FAILED
     counted = Counter(map(_standing, rows))

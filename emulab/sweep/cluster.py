@@ -36,7 +36,8 @@ def _connect(access: Access) -> Any:
             "--scheduler needs Dask distributed, which is emulab's extra `dask`; "
             "in a checkout, run: .venv/bin/python -m pip install -e '.[dask]'"
         ) from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs what it also raises
+    for name in ("distributed", "distributed.client"):  # it logs what it also raises
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     dask: Any = distributed  # its annotations are partial
     security = dask.Security(
         require_encryption=True,
@@ -180,6 +181,8 @@ class Cluster:
             for task, outcome in self._ended(running):
                 point = task.order.point
                 if not outcome:
+                    if self._client.status != "running":
+                        raise LabError("the scheduler is lost")
                     self._room.pop(task.address, None)  # until it has been examined again
                     losses[point.name] += 1
                     if losses[point.name] < MOST_LOSSES:

@@ -22,6 +22,11 @@ _LEAST_GAP = 1 / 9  # of the axis, between two labels
 _LABEL_WIDTH = 24
 
 
+def _shortened(text: str, width: int) -> str:
+    """Paths and lists differ at either end."""
+    return text if len(text) <= width else f"{text[: width // 3]}...{text[3 - width * 2 // 3 :]}"
+
+
 def _positions(axis: Axis) -> tuple[list[float], bool]:
     """Return where the values lie, and whether a line between them means anything."""
     if quantities := axis.quantities:
@@ -36,7 +41,7 @@ def _evenness(places: Sequence[float]) -> float:
 def _lay_out(panel: Axes, axis: Axis) -> None:
     """A numeric axis is logarithmic if that spreads its values more evenly."""
     places, is_numeric = _positions(axis)
-    labels = [textwrap.shorten(value, _LABEL_WIDTH, placeholder="...") for value in axis.values]
+    labels = [_shortened(value, _LABEL_WIDTH) for value in axis.values]
     panel.set_xlabel(axis.key or "variant")
     if not is_numeric or len(set(places)) == 1:
         is_crowded = len(labels) * max(map(len, labels)) > 2 * _LABEL_WIDTH
@@ -102,7 +107,7 @@ def _draw_panel(panel: Axes, chart: Chart, measure: Measure) -> None:
 
 def _draw(chart: Chart, measures: Sequence[Measure]) -> Figure:
     bands = -(-len(measures) // _COLUMNS)
-    names = [textwrap.shorten(name, 120, placeholder="...") for name in chart.lines]
+    names = [_shortened(name, 120) for name in chart.lines]
     columns = max(min(len(names), 150 // (max(map(len, names)) + 10)), 1)
     height = 2.7 * bands + 0.25 * -(-len(names) // columns)
     figure = Figure(figsize=(12, height), layout="constrained")

@@ -93,7 +93,7 @@ def test_a_dask_sweep_killed_half_way_and_resumed_has_every_point_once(
     sizes = [100_000, 200_000, 400_000, 800_000]
     vary = f"{SIZE}={','.join(map(str, sizes))}"
     arguments = ["sweep", scenario_file(**TINY), "--vary", vary, "--out", str(out), *options]
-    with subprocess.Popen([*EMULAB, *arguments]) as first:
+    with subprocess.Popen(["unshare", "--user", *EMULAB, *arguments]) as first:  # not as root
         try:
             wait_for(lambda: first.poll() is not None or len(kept(out)) >= 2)
             wait_for(lambda: first.poll() is not None or any(map(children, workers)))
