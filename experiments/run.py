@@ -22,6 +22,7 @@ VERBS = (
     "compare",
     "inspect",
     "export",
+    "advise",
     "sweep",
     "lab",
 )
@@ -37,7 +38,8 @@ def needs_a_lab(arguments: "list[str]") -> bool:
         return not {"--dry-run", "--scheduler"} & {each.split("=")[0] for each in arguments}
     if arguments[:2] == ["lab", "grade"]:
         return "--rerun" in arguments
-    return arguments[0] in ("run", "shell", "validate") or arguments[:2] == ["lab", "check"]
+    verbs = ("run", "shell", "validate", "advise")
+    return arguments[0] in verbs or arguments[:2] == ["lab", "check"]
 
 
 def main(arguments: "list[str]") -> int:

@@ -35,6 +35,7 @@ PIPELINE = [
         "runner",
         "results",
         "report",
+        "advice",
         "validation",
         "course",
         "sweep",
