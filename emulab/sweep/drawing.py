@@ -20,6 +20,7 @@ _COLUMNS = 3
 _MARKERS = "os^Dv"
 _LEAST_GAP = 1 / 9  # of the axis, between two labels
 _LABEL_WIDTH = 24
+_MOST_WRAPPED = 4  # more labels than this are slanted
 
 
 def _shortened(text: str, width: int) -> str:
@@ -45,6 +46,9 @@ def _lay_out(panel: Axes, axis: Axis) -> None:
     panel.set_xlabel(axis.key or "variant")
     if not is_numeric or len(set(places)) == 1:
         is_crowded = len(labels) * max(map(len, labels)) > 2 * _LABEL_WIDTH
+        if is_crowded and len(labels) <= _MOST_WRAPPED:
+            width, is_crowded = 2 * _LABEL_WIDTH // len(labels) - 1, False
+            labels = [textwrap.fill(_shortened(value, 4 * width), width) for value in axis.values]
         panel.set_xticks(
             places, labels, rotation=30 * is_crowded, ha="right" if is_crowded else "center"
         )
