@@ -20,6 +20,12 @@ _COLUMNS = 3
 _MARKERS = "os^Dv"
 _LEAST_GAP = 1 / 9  # of the axis, between two labels
 _LABEL_WIDTH = 24
+_MOST_WRAPPED = 4  # more labels than this are slanted
+
+
+def _shortened(text: str, width: int) -> str:
+    """Paths and lists differ at either end."""
+    return text if len(text) <= width else f"{text[: width // 3]}...{text[3 - width * 2 // 3 :]}"
 
 
 def _positions(axis: Axis) -> tuple[list[float], bool]:
@@ -36,10 +42,13 @@ def _evenness(places: Sequence[float]) -> float:
 def _lay_out(panel: Axes, axis: Axis) -> None:
     """A numeric axis is logarithmic if that spreads its values more evenly."""
     places, is_numeric = _positions(axis)
-    labels = [textwrap.shorten(value, _LABEL_WIDTH, placeholder="...") for value in axis.values]
+    labels = [_shortened(value, _LABEL_WIDTH) for value in axis.values]
     panel.set_xlabel(axis.key or "variant")
     if not is_numeric or len(set(places)) == 1:
         is_crowded = len(labels) * max(map(len, labels)) > 2 * _LABEL_WIDTH
+        if is_crowded and len(labels) <= _MOST_WRAPPED:
+            width, is_crowded = 2 * _LABEL_WIDTH // len(labels) - 1, False
+            labels = [textwrap.fill(_shortened(value, 4 * width), width) for value in axis.values]
         panel.set_xticks(
             places, labels, rotation=30 * is_crowded, ha="right" if is_crowded else "center"
         )
@@ -95,14 +104,14 @@ def _draw_panel(panel: Axes, chart: Chart, measure: Measure) -> None:
                     clip_on=False,
                 )
     _lay_out(panel, chart.across)
-    panel.set_title(measure.title, fontweight="bold", fontsize=10)
+    panel.set_title(textwrap.fill(measure.title, 2 * _LABEL_WIDTH), fontweight="bold", fontsize=10)
     panel.set(ylabel=measure.unit, ylim=(bottom * 1.08, top * 1.08 or 1))
     panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
 
 
 def _draw(chart: Chart, measures: Sequence[Measure]) -> Figure:
     bands = -(-len(measures) // _COLUMNS)
-    names = [textwrap.shorten(name, 120, placeholder="...") for name in chart.lines]
+    names = [_shortened(name, 120) for name in chart.lines]
     columns = max(min(len(names), 150 // (max(map(len, names)) + 10)), 1)
     height = 2.7 * bands + 0.25 * -(-len(names) // columns)
     figure = Figure(figsize=(12, height), layout="constrained")
