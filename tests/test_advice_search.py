@@ -6,6 +6,7 @@ from rich.console import Console
 
 from emulab.advice.bench import Stopped
 from emulab.advice.output import print_advice, render_advice
+from emulab.advice.wording import cautions, rows
 from emulab.cli.advising import exit_status, prepare
 from emulab.errors import BadInput
 
@@ -79,6 +80,16 @@ def test_a_remedy_that_starves_the_checkpoint_is_set_aside(scenario_file):
     assert not advice.winners
     assert "starves save" in advice.design("strict").objection
     assert names(searched(path, slowdown, most_slowdown="4")[0]) == ["strict", "strict"]
+
+
+def test_a_time_that_includes_the_wait_for_a_checkpoint_is_marked(scenario_file):
+    path = scenario_file(topology=ONE_SWITCH, jobs=SHARED)
+    _, advice, _ = searched(
+        path, lambda plan, job: 40 if job == "save" and not is_parted(plan) else 1
+    )
+    marked = {row.design.name: row.cells[0].value.startswith("*") for row in rows(advice)}
+    assert marked == {"own-class": False, "original": True}
+    assert any(line.startswith("* in original, a checkpoint") for line in cautions(advice))
 
 
 def test_a_remedy_that_was_lucky_on_one_seed_does_not_win(scenario_file):

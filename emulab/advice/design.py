@@ -13,7 +13,7 @@ import yaml
 from emulab.errors import BadInput
 from emulab.export.notes import printable
 from emulab.plan.plan import Plan, Purpose, make_plans
-from emulab.scenario.document import Key, dotted
+from emulab.scenario.document import Document, Key, dotted
 from emulab.scenario.load import load
 
 ORIGINAL = "original"
@@ -78,7 +78,10 @@ class Design:
 
     @property
     def changes(self) -> Changes:
-        return {key: value for each in self.remedies for key, value in each.changes.items()}
+        """The removal of a key that the user never wrote is none."""
+        changes = {key: value for each in self.remedies for key, value in each.changes.items()}
+        base = Document(self.base, {})
+        return {k: v for k, v in changes.items() if v is not None or base.get(*k) is not None}
 
     def plus(self, remedy: Remedy) -> "Design":
         return Design(self.base, (*self.remedies, remedy))

@@ -44,7 +44,8 @@ def _cell(measured: Measured, criterion: str) -> Cell:
         return Cell(ABSENT)
     least, most = show(criterion, spread.least), show(criterion, spread.most)
     between = f"{least.removesuffix(' us')} to {most.removesuffix(' us')}"
-    return Cell(show(criterion, spread.mean), between * (least != most))
+    mark = "*" * (criterion == TIME and measured.overrun_us > 0)
+    return Cell(mark + show(criterion, spread.mean), between * (least != most))
 
 
 def rows(advice: Advice) -> list[Row]:
@@ -82,13 +83,11 @@ def cautions(advice: Advice) -> Iterator[str]:
         ]
     ):
         yield f"{', '.join(unproven)} may be faster, but had too few seeds; give a larger --budget"
-    for name in dict.fromkeys([ORIGINAL, *(each.name for each in advice.winners)]):
-        if (measured := advice.design(name).measured) and measured.overrun_us:
-            yield (
-                f"in {name} a checkpoint ends {show_us(measured.overrun_us)} after the last step, "
-                f"which counts in the {advice.time_name}; more steps or a horizon would show what "
-                "it really costs"
-            )
+    if late := [name for name, own in times.items() if own and own.overrun_us]:
+        yield (
+            f"* in {', '.join(late)}, a checkpoint ends after the last step, and the wait for it "
+            f"counts in the {advice.time_name}; more steps or a horizon would show its real cost"
+        )
 
 
 def title(advice: Advice, winner: Winner) -> str:

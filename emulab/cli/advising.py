@@ -9,7 +9,7 @@ from pathlib import Path
 
 from emulab.advice import output
 from emulab.advice.bench import Bench, Stopped
-from emulab.advice.design import original
+from emulab.advice.design import ORIGINAL, original
 from emulab.advice.findings import FILES, Findings
 from emulab.advice.ranking import LEAST_SEEDS
 from emulab.advice.record import Advice, record
@@ -23,7 +23,7 @@ from emulab.errors import BadInput
 from emulab.export.notes import printable
 from emulab.plan.plan import Plan, make_plans
 from emulab.report.rows import show_us
-from emulab.results.folder import LOG, REPORT, ResultFolder, write_whole
+from emulab.results.folder import LOG, REPORT, RESULT, ResultFolder, write_whole
 from emulab.results.format import Run
 from emulab.results.summarise import new_result, summarise
 from emulab.runner.supervisor import Supervisor
@@ -156,11 +156,13 @@ class _Session:
             write_whole(path / winner.file, text.encode())
         write_whole(path / PAGE, output.render_advice(advice))
         output.print_advice(console(), advice, path)
-        if self.runs:
+        # Each further design would add seconds to the drawing, and a column to read.
+        shown = {ORIGINAL, *(each.name for each in advice.designs if each.rank)}
+        if runs := [run for run in self.runs if run.variant in shown]:
             from emulab.report.page import render_page  # Matplotlib takes long to import
 
-            write_whole(path / REPORT, render_page(new_result(self.runs)))
-        say(f"Wrote {path / PAGE}" + f", and every run in {path / REPORT}" * bool(self.runs))
+            write_whole(path / REPORT, render_page(new_result(runs)))
+        say(f"Wrote {path / PAGE}" + f", {path / REPORT} and {path / RESULT}" * bool(runs))
 
 
 def give_advice(
