@@ -17,6 +17,7 @@ from emulab.scenario.document import Document, Key, dotted
 from emulab.scenario.load import load
 
 ORIGINAL = "original"
+_SHORT = 90  # characters
 Changes = Mapping[Key, Any]  # None removes a key
 
 
@@ -39,6 +40,16 @@ class _Plain(yaml.SafeDumper):
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, ">" if "\n" in value else style)
+
+    def represent_mapping(
+        self, tag: str, mapping: Any, flow_style: bool | None = None
+    ) -> yaml.MappingNode:
+        """Only a short mapping goes between braces."""
+        is_long = len(str(mapping)) > _SHORT
+        return super().represent_mapping(tag, mapping, False if is_long else flow_style)
 
 
 def _as_text(value: Any) -> Any:
