@@ -133,3 +133,9 @@ def test_a_written_design_runs_from_elsewhere_with_the_same_settings(scenario_fi
     written.write_text(original(path, ["seed=5"], ["a"]).text(["a name\nseed: 9"]))
     expected = plan_of(path, "seed=5", "variants={a: {nic.retries: 3}}").scenario
     assert plan_of(written).scenario.settings() == expected.settings()
+
+
+def test_figures_that_need_another_variant_are_left_behind(scenario_file):
+    figures = {"own": "totals.drops", "more": "totals.drops - variants.b.totals.drops"}
+    path = scenario_file(figures=figures, variants={"a": {}, "b": {}})
+    assert list(original(path, [], ["a"]).plan(1).scenario.figures) == ["own"]

@@ -10,10 +10,12 @@ from typing import Any
 
 import yaml
 
+from emulab import formula
 from emulab.errors import BadInput
 from emulab.export.notes import printable
 from emulab.plan.plan import Plan, Purpose, make_plans
 from emulab.scenario.document import Document, Key, dotted
+from emulab.scenario.figures import VARIANTS
 from emulab.scenario.load import load
 
 ORIGINAL = "original"
@@ -140,4 +142,8 @@ def original(source: str, settings: Sequence[str] = (), chosen: Sequence[str] = 
         raise BadInput(*faults, f"--variant: advice is on one variant; choose from {names}")
     if faults or variant.faults:
         raise BadInput(*faults, *dict.fromkeys(variant.faults))
-    return Design(variant.document.data)
+    keys = variant.document.data
+    for label, text in list(keys.get("figures", {}).items()):
+        if formula.keys_of(text, VARIANTS):  # the other variants do not come along
+            del keys["figures"][label]
+    return Design(keys)

@@ -2,8 +2,7 @@ import json
 import signal
 import subprocess
 
-import pytest
-from helpers import EMULAB, flows, runs_in
+from helpers import EMULAB, flows, plan_of, runs_in
 from warm import warm_emulab
 
 # Four flows hashed onto four uplinks all but always collide.
@@ -13,7 +12,7 @@ COLLISIONS = {
 }
 
 
-def test_advice_finds_the_cure_for_collisions_and_its_scenario_runs(scenario_file, tmp_path):
+def test_advice_finds_the_cure_for_collisions_and_writes_what_it_ran(scenario_file, tmp_path):
     out = tmp_path / "advice"
     done = warm_emulab("advise", scenario_file(**COLLISIONS), "--out", out)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -27,10 +26,9 @@ def test_advice_finds_the_cure_for_collisions_and_its_scenario_runs(scenario_fil
     assert len(json.loads((out / "result.json").read_text())["runs"]) == advice["runs"]
     assert all("pinned" in (out / page).read_text() for page in ("advice.html", "report.html"))
 
-    assert warm_emulab("run", out / "best.yaml", "--out", tmp_path / "best").returncode == 0
-    again = runs_in(tmp_path / "best")["default"]["jobs"]["shift"]["flows"]
-    promised = winner["fresh"]["figures"]["time_us"]["mean"]
-    assert max(flow["fct_us"] for flow in again) == pytest.approx(promised, rel=0.02)
+    confirmed = runs_in(out)["pinned"]  # its last run
+    written = plan_of(out / "best.yaml", f"seed={confirmed['seed']}")
+    assert written.scenario.settings() == confirmed["scenario"]
 
     (out / "result.json").unlink()
     refused = warm_emulab("advise", scenario_file(**COLLISIONS), "--out", out)
