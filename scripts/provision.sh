@@ -3,7 +3,7 @@
 # It is silent when nothing is missing, and asks first only when it has a terminal.
 #
 #   --no-lab   leave out the packages that only a live lab needs
-#   --test     add the linter, the type checker and the test runner
+#   --test     add the linter, the type checker, the test runner, and Prometheus for the live tests
 #   --system   keep the environment out of the checkout, and put `emulab` on every user's PATH
 #   --where    print the environment's folder, and do nothing else
 #   PYTHON     the variable names the interpreter; an environment made from another is replaced
@@ -95,6 +95,16 @@ if [ -n "$lab" ]; then
   case $(ldconfig -p) in *libbpf.so*) ;; *) ! has tc || packages+=(libbpf-dev) ;; esac
 fi
 
+# Prometheus's package would start a server that listens on every address, so it is only unpacked.
+prometheus=
+if [ -n "$lab" ] && [ -n "$extras" ] && ! { has prometheus && has promtool; }; then
+  [ -n "$sound" ] && [ -x "$venv/bin/prometheus" ] && [ -x "$venv/bin/promtool" ] || prometheus=yes
+fi
+
+if [ -n "$prometheus" ]; then
+  has apt-get || fail "this is not Debian or Ubuntu; put prometheus and promtool on the PATH"
+  echo "emulab will unpack the distribution's prometheus and promtool in $venv"
+fi
 if [ ${#packages[@]} -gt 0 ]; then
   has apt-get || fail "this is not Debian or Ubuntu; install the equivalents of: ${packages[*]}"
   is_root || fail "${packages[*]} must be installed; run: sudo bash scripts/provision.sh"
@@ -105,13 +115,13 @@ if [ -n "$environment" ]; then
     fail "cannot write to $venv; run: sudo bash scripts/provision.sh"
   echo "emulab will install its Python dependencies in $venv"
 fi
-if [ -t 0 ] && { [ ${#packages[@]} -gt 0 ] || [ -n "$environment" ]; }; then
+if [ -t 0 ] && { [ ${#packages[@]} -gt 0 ] || [ -n "$environment$prometheus" ]; }; then
   read -r -p "Go on? [Y/n] " answer || answer=no
   case $answer in "" | [Yy]*) ;; *) fail "nothing was installed" ;; esac
 fi
 
+apt=(env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get -qq -o DPkg::Lock::Timeout=300)
 if [ ${#packages[@]} -gt 0 ]; then
-  apt=(env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get -qq -o DPkg::Lock::Timeout=300)
   # One unreachable source fails the update, though the packages may still be had.
   "${apt[@]}" update </dev/null || true
   "${apt[@]}" install -y --no-install-recommends "${packages[@]}" </dev/null >/dev/null ||
@@ -139,6 +149,24 @@ if [ -n "$environment" ]; then
   mkdir "$venv/native"
   for built in "$native"/*.{o,so}; do cp "$built" "$venv/native"; done
   echo "$fingerprint$extras" >"$venv/provisioned"
+fi
+
+# Takes the programs out of a package, and runs none of its scripts.
+unpack() (
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  cd "$scratch" || exit
+  chown _apt . 2>/dev/null || true  # apt fetches as this user
+  "${apt[@]}" download "$1" || { "${apt[@]}" update || true; "${apt[@]}" download "$1"; } || exit
+  dpkg-deb --extract ./*.deb . && install usr/bin/prom* "$venv/bin"
+)
+if [ -n "$prometheus" ]; then
+  trap give_back EXIT
+  # Newer releases have promtool in a package of its own.
+  for program in prometheus promtool; do
+    [ -x "$venv/bin/$program" ] || unpack "$program" </dev/null ||
+      fail "apt-get could not fetch $program; check the network, and on Ubuntu that universe is enabled"
+  done
 fi
 
 # A packaged box meets a checkout in which nothing was compiled, and may have no network.

@@ -34,6 +34,8 @@ PIPELINE = [
         "runner",
         "results",
         "report",
+        "metrics",
+        "acceptance",
         "validation",
         "course",
         "cli",

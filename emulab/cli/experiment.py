@@ -1,8 +1,10 @@
 """The work of `emulab run`: check all, then run the variants and keep each as it ends."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from emulab.cli.common import Exit, console, say
 from emulab.cli.progress import ProgressDisplay
@@ -12,7 +14,11 @@ from emulab.report.terminal import print_runs
 from emulab.results.folder import LOG, REPORT, RESULT, ResultFolder, write_whole
 from emulab.results.format import Capture, Run
 from emulab.results.summarise import new_result, summarise
+from emulab.runner.observation import Attempt, Progress, Verdict
 from emulab.runner.supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from emulab.metrics.exporter import Exporter
 
 
 def exit_status(runs: Sequence[Run], interrupted: bool) -> Exit:
@@ -24,15 +30,30 @@ def exit_status(runs: Sequence[Run], interrupted: bool) -> Exit:
 
 
 def run_experiment(
-    scenario: str, settings: list[str], variants: list[str], out: Path | None
+    scenario: str,
+    settings: list[str],
+    variants: list[str],
+    out: Path | None,
+    metrics_port: int | None = None,
 ) -> Exit:
     plans = checked_plans(scenario, settings, variants, "run")
-    folder = ResultFolder(out) if out else ResultFolder.fresh(plans[0].scenario.name)
-    return run_plans(plans, folder)[1]
+    with contextlib.ExitStack() as stack:
+        exporter = None
+        if metrics_port:
+            from emulab.metrics.exporter import Exporter
+
+            exporter = stack.enter_context(Exporter(metrics_port))
+        folder = ResultFolder(out) if out else ResultFolder.fresh(plans[0].scenario.name)
+        if exporter:
+            say(f"Serving metrics at {exporter.url}", stderr=True)
+        return run_plans(plans, folder, exporter=exporter)[1]
 
 
 def run_plans(
-    plans: list[Plan], folder: ResultFolder, amend: Callable[[Run], Run] = lambda run: run
+    plans: list[Plan],
+    folder: ResultFolder,
+    amend: Callable[[Run], Run] = lambda run: run,
+    exporter: "Exporter | None" = None,
 ) -> tuple[list[Run], Exit]:
     """Run them, print the table and fill the folder. Each run is kept as `amend` returns it."""
     claim = await_cpu()
@@ -40,7 +61,7 @@ def run_plans(
     runs: list[Run] = []
     try:
         try:
-            _run_variants(plans, claim.cpu, stop, folder, runs, amend)
+            _run_variants(plans, claim.cpu, stop, folder, runs, amend, exporter)
         finally:
             print_runs(console(), runs)
         from emulab.report.page import render_page  # Matplotlib takes long to import
@@ -50,7 +71,11 @@ def run_plans(
         say(f"cannot write to {folder.path}: {error.strerror}", stderr=True)
         return runs, Exit.FAILED
     say(f"Wrote {folder.path / RESULT} and {folder.path / REPORT}")
-    return runs, exit_status(runs, stop.is_set())
+    status = exit_status(runs, stop.is_set())
+    if exporter and exporter.owes_a_scrape and not stop.is_set():
+        say("Waiting for Prometheus to scrape the last figures. Ctrl-C skips that.", stderr=True)
+        exporter.await_last_scrape(stop)
+    return runs, status
 
 
 def _run_variants(
@@ -60,13 +85,24 @@ def _run_variants(
     folder: ResultFolder,
     runs: list[Run],
     amend: Callable[[Run], Run],
+    exporter: "Exporter | None",
 ) -> None:
     """Add each run to `runs` and to the result file as it ends."""
     output: list[str] = []
-    with (
-        ProgressDisplay() as display,
-        Supervisor(cpu, stop, display.on_attempt, display.on_progress, output.append) as supervisor,
-    ):
+    display = ProgressDisplay()
+
+    def on_attempt(attempt: Attempt, before: Verdict | None) -> None:
+        display.on_attempt(attempt, before)
+        if exporter:
+            exporter.on_attempt(attempt, before)
+
+    def on_progress(progress: Progress) -> None:
+        display.on_progress(progress)
+        if exporter:
+            exporter.on_progress(progress)
+
+    supervisor = Supervisor(cpu, stop, on_attempt, on_progress, output.append, bool(exporter))
+    with display, supervisor:
         for plan in plans:
             seen = supervisor.run(plan)
             run = summarise(plan, seen)
@@ -78,6 +114,8 @@ def _run_variants(
                 for each, pcap in zip(plan.scenario.capture, seen.captures, strict=False)
             ]
             runs.append(amend(run))
+            if exporter:
+                exporter.on_run(run)
             folder.save(new_result(runs))
             if output:
                 write_whole(folder.path / LOG, "\n".join([*output, ""]).encode())

@@ -19,9 +19,15 @@ def run(
     ] = None,
     settings: SetOption = None,
     variants: VariantOption = None,
+    metrics: Annotated[
+        int | None,
+        typer.Option(
+            metavar="PORT", min=1, max=65535, help="Serve Prometheus metrics on loopback."
+        ),
+    ] = None,
 ) -> None:
     """Run each variant on a lab, print a table, and write result.json and report.html."""
     from emulab.cli.experiment import run_experiment
 
     settings = [*(settings or ()), *([] if seed is None else [f"seed={seed}"])]
-    raise typer.Exit(run_experiment(scenario, settings, variants or [], out))
+    raise typer.Exit(run_experiment(scenario, settings, variants or [], out, metrics))

@@ -6,8 +6,11 @@ import socket
 import threading
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from emulab.datapath.bindings import PS, c, ffi
-from emulab.datapath.switch import BpfSwitch
+from emulab.datapath.switch import BpfSwitch, column
 from emulab.errors import LabError
 
 _SO_SNDBUFFORCE = 32
@@ -113,6 +116,11 @@ class Pump:
     @property
     def awaits_controller(self) -> bool:
         return bool(self._pump.must_wait)
+
+    def sender_field(self, name: str) -> NDArray[np.int64]:
+        return (
+            column(self.senders, "struct sender", name) if len(self.senders) else np.zeros(0, int)
+        )
 
     def time_small_messages(self) -> None:
         self._pump.times_small_messages = True

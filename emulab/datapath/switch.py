@@ -207,17 +207,17 @@ class BpfSwitch:
         )
 
     def port_field(self, name: str) -> NDArray[np.int64]:
-        return _column(self.ports, "struct port", name)
+        return column(self.ports, "struct port", name)
 
     def responder_field(self, name: str) -> NDArray[np.int64]:
-        return _column(self.responders, "struct responder", name)[:-1]  # the last is a spare
+        return column(self.responders, "struct responder", name)[:-1]  # the last is a spare
 
     def received_bytes(self) -> NDArray[np.int64]:
         """Return a live view of the payload that each connection has delivered."""
         return self.responder_field("bytes")
 
 
-def _column(array: Any, struct: str, name: str) -> NDArray[np.int64]:
+def column(array: Any, struct: str, name: str) -> NDArray[np.int64]:
     """Return a live view of one 64-bit field of each item."""
     offset, stride = ffi.offsetof(struct, name), ffi.sizeof(struct)
     return np.ndarray(len(array), np.int64, ffi.buffer(array), offset, (stride,))

@@ -22,6 +22,7 @@ from emulab.runner.housekeeper import Housekeeper
 from emulab.runner.observation import Attempt, Observation, Progress, Status
 from emulab.runner.pauses import Pauses
 from emulab.runner.programs import Programs
+from emulab.runner.readings import Reader
 from emulab.runner.sampler import Sampler
 from emulab.runner.stillness import Stillness
 from emulab.runner.tcp import TcpCounts
@@ -62,6 +63,10 @@ class Loop:
         self._planned = [each.id for each in plan.connections if plan.bounds[each.job].bytes]
         self._planned_bytes = sum(bound.bytes for bound in plan.bounds.values())
         self._began_wall = self._checked_wall = 0.0
+        self._reader = None
+        if attempt.is_watched:
+            tcp = self._transfers.tcp
+            self._reader = Reader(plan, lab, self._sampler, tcp, self.records, self._losses)
 
     def run(self) -> Observation:
         """Play every job to its end."""
@@ -208,10 +213,13 @@ class Loop:
             self._overdue_seconds += overdue.seconds
 
     def _ended(self, job: Job, index: int) -> None:
+        if self._reader:
+            self._reader.ended.append((job, index))
         if self._attempt.may_abandon:
             record = self._executor.records[job.name].rounds[index]
             self._spoilt |= verdict.round_is_spoilt(job, index, record, self._losses)
 
     def _progress(self) -> Progress:
         done = int(self._received[self._planned].sum())
-        return Progress(self._lab.now(), min(done / max(self._planned_bytes, 1), 1.0))
+        reading = self._reader.read() if self._reader else None
+        return Progress(self._lab.now(), min(done / max(self._planned_bytes, 1), 1.0), reading)

@@ -18,6 +18,7 @@ class Attempt:
     dilation: int
     cpu: int
     may_abandon: bool  # as soon as it is sure to be invalid
+    is_watched: bool = False  # whether its progress comes with readings
 
 
 class Span(NamedTuple):
@@ -179,6 +180,22 @@ class Observation:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """The counters of a lab that is still running."""
+
+    seconds: float
+    is_valid: bool  # so far
+    queues: dict[str, list[int]]  # a column for each field, with a row for each queue in use
+    link_drops: int
+    rule_drops: int
+    packets: list[int]  # these three by connection
+    retransmitted: list[int]
+    delivered_bytes: list[int]
+    new_rounds: list[tuple[str, float]]  # the job and time of each that ended since the last
+
+
+@dataclass(frozen=True)
 class Progress:
     seconds: float
     share_done: float
+    reading: Reading | None = None

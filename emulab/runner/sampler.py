@@ -36,7 +36,23 @@ class Sampler:
         self._times: list[float] = []
         self._totals: list[NDArray[np.float64]] = []
         self._peaks: list[NDArray[np.int64]] = []
+        self._switch_ports, self._shape = switch_ports, switch.queue_field("bytes").shape
+        self._untaken: NDArray[np.int64] | None = None
         timeline.at(self._step, self._on_time)
+
+    def keep_peaks(self) -> None:
+        """From now on, keep for `take_peaks` the peaks that a sample resets."""
+        self._untaken = np.zeros_like(self._peak)
+
+    def take_peaks(self) -> NDArray[np.int64]:
+        """Return each queue's peak since the last call, by port and queue. For another thread."""
+        # In this order, a peak is seen either before a sample resets it or after it has been kept.
+        kept = self._untaken
+        assert kept is not None
+        self.keep_peaks()
+        peaks = np.zeros(self._shape, np.int64)
+        peaks[self._switch_ports] = np.maximum(self._peak.copy(), kept)
+        return peaks
 
     def _on_time(self, now: float) -> None:
         self._take(now)
@@ -62,6 +78,8 @@ class Sampler:
         events = self._pauses.sum(), self._marks.sum(), drops
         self._totals.append(np.concatenate((events, by_job, self._delivered[self._flows])))
         self._peaks.append(self._peak.max(axis=0))
+        if (untaken := self._untaken) is not None:
+            np.maximum(untaken, self._peak, out=untaken)
         self._peak[:] = self._depth
 
     def samples(self, now: float) -> Samples:

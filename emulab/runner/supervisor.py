@@ -107,6 +107,7 @@ class Supervisor:
     on_attempt: Callable[[Attempt, Verdict | None], None]  # with the verdict on the one before
     on_progress: Callable[[Progress], None]
     on_output: Callable[[str], None]  # what the lab's programs printed
+    is_watched: bool = False  # whether progress comes with readings of the counters
     _kept: _Sandbox | None = None
     _killed: parts.Killed | None = None
 
@@ -130,7 +131,7 @@ class Supervisor:
                 or len(discarded) + 1 == MOST_ATTEMPTS
                 or dilation >= slowest
             )
-            attempt = Attempt(plan, dilation, self.cpu, may_abandon=not is_last)
+            attempt = Attempt(plan, dilation, self.cpu, not is_last, self.is_watched)
             self.on_attempt(attempt, discarded[-1][1] if discarded else None)
             if self._killed:
                 return Observation("failed", dilation, [f"not run: earlier, {self._killed.cause}"])

@@ -172,12 +172,16 @@ class TcpTransfers:
             if size < _AT_ONCE:
                 return
 
-    def count(self) -> TcpCounts:
+    def segments(self) -> dict[int, tuple[int, int]]:
         segments = {}
         for transfer in self._transfers.values():
             info = transfer.sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
             resent, sent = _TCP_INFO.unpack(info)
             segments[transfer.id] = sent, resent
+        return segments
+
+    def count(self) -> TcpCounts:
+        segments = self.segments()
         hosts = self._plan.fabric.hosts if self._plan.uses_kernel else ()
         return TcpCounts(segments, sum(_timeouts(self._lab.network.pid_of(host)) for host in hosts))
 

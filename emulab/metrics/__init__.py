@@ -1,0 +1,1 @@
+"""A run's figures for Prometheus, while it lasts."""
