@@ -21,6 +21,7 @@ VERBS = (
     "report",
     "compare",
     "inspect",
+    "accept",
     "export",
     "lab",
 )
@@ -34,7 +35,10 @@ def needs_a_lab(arguments: "list[str]") -> bool:
         return "--run" in arguments
     if arguments[:2] == ["lab", "grade"]:
         return "--rerun" in arguments
-    return arguments[0] in ("run", "shell", "validate") or arguments[:2] == ["lab", "check"]
+    return arguments[0] in ("run", "shell", "validate", "accept") or arguments[:2] == [
+        "lab",
+        "check",
+    ]
 
 
 def main(arguments: "list[str]") -> int:

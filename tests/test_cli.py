@@ -89,6 +89,7 @@ def test_run_py_knows_every_verb():
     [
         ("run incast", True),
         ("run --help", False),
+        ("accept checkpoint-storm", True),
         ("plan incast", False),
         ("lab", False),
         ("lab start check", False),

@@ -35,10 +35,10 @@ def checkout(tmp_path):
     return folder
 
 
-def provision(checkout, *options, python=sys.executable, file_system="ext4"):
+def provision(checkout, *options, python=sys.executable, file_system="ext4", scope=("--no-lab",)):
     findmnt = program(checkout.parent / "bin/findmnt", f"#!/bin/sh\necho {file_system}\n")
     return subprocess.run(
-        ["bash", checkout / "scripts/provision.sh", "--no-lab", *options],
+        ["bash", checkout / "scripts/provision.sh", *scope, *options],
         env=os.environ | {"PYTHON": str(python), "PATH": f"{findmnt.parent}:{os.environ['PATH']}"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -79,3 +79,25 @@ def test_a_fresh_checkout_gets_the_compiled_files_without_pip(checkout, tmp_path
     (checkout / NATIVE / "libpump.so").unlink()
     assert calls(checkout, python) == []
     assert (checkout / NATIVE / "libpump.so").read_text() == "built\n"
+
+
+@pytest.mark.skipif(bool(shutil.which("promtool")), reason="this machine has its own Prometheus")
+@pytest.mark.parametrize(
+    ("held", "fetched"),
+    [("prometheus promtool", ["prometheus"]), ("$1", ["prometheus", "promtool"])],
+)
+def test_prometheus_is_unpacked_and_never_installed(checkout, tmp_path, held, fetched):
+    python, log, tools = program(tmp_path / "python", PYTHON), tmp_path / "apt", tmp_path / "bin"
+    present = "mnexec ifconfig ovs-vswitchd tc setpriv mount ping iperf3 tcpdump tshark"
+    for name in present.split():
+        program(tools / name, "#!/bin/sh\n")
+    program(tools / "ldconfig", "#!/bin/sh\necho libbpf.so\n")
+    program(tools / "apt-get", f'#!/bin/sh\nshift 3; echo "$*" >>"{log}"; touch "$2.deb"\n')
+    extract = f'set -- "$(basename "$2" .deb)"; mkdir -p usr/bin; cd usr/bin; touch {held}'
+    program(tools / "dpkg-deb", f"#!/bin/sh\n{extract}\n")
+    for _ in range(2):
+        done = provision(checkout, "--test", python=python, scope=())
+        assert done.returncode == 0, done.stderr
+    assert done.stderr == ""
+    assert log.read_text().splitlines() == [f"download {name}" for name in fetched]
+    assert all(os.access(checkout / ".venv/bin" / n, os.X_OK) for n in ("prometheus", "promtool"))

@@ -7,6 +7,7 @@ import typer
 
 from emulab import __version__
 from emulab.cli import (
+    accept,
     compare,
     doctor,
     export,
@@ -38,6 +39,7 @@ app.command("validate")(validate.validate)
 app.command("report")(report.report)
 app.command("compare")(compare.compare)
 app.command("inspect")(inspect.inspect)
+app.command("accept")(accept.accept)
 app.command("export")(export.export)
 app.add_typer(lab.app, name="lab")
 

@@ -1,0 +1,1 @@
+"""The five-step acceptance plan, on a user's own fabric."""
