@@ -105,8 +105,8 @@ def find_roles(plan: Plan, needs_storage: bool = True) -> Roles:
         clients, targets = ranks, systems[0].targets if systems else spare[-1:]
         if needs_storage and not targets:
             raise BadInput(
-                f"steps 2 and 3 need a storage target, and every host is a rank of {name}; add a host, "
-                f"and a job such as save: {{kind: checkpoint, of: {name}, targets: [HOST], "
+                f"steps 2 and 3 need a storage target, and every host is a rank of {name}; add "
+                f"a host and a job such as save: {{kind: checkpoint, of: {name}, targets: [HOST], "
                 "size_per_rank: 8MiB, at_step: 1}, or take only --step 1 --step 4 --step 5"
             )
         notes.append(

@@ -13,7 +13,7 @@ def show(value: float, unit: Unit) -> str:
         return show_rate(value * 1e9)
     if unit == "us":
         return show_time(value / 1e6)
-    return f"{value:+,.1%}" if unit == "rise" else f"{value:.1%}"
+    return f"{round(value, 3) + 0.0:+,.1%}" if unit == "rise" else f"{value:.1%}"
 
 
 def show_outcome(outcome: Outcome) -> str:

@@ -186,6 +186,8 @@ class Loop:
             self._checked_wall = wall
             self._programs.check()
             self._transfers.tcp.serve(self._lab.now())  # a connection may have timed out
+            if self._reader:
+                self._reader.read_if_due(wall)
             while self._errands:
                 self._errands.popleft()()
 
@@ -214,12 +216,12 @@ class Loop:
 
     def _ended(self, job: Job, index: int) -> None:
         if self._reader:
-            self._reader.ended.append((job, index))
+            self._reader.note_round(job, index)
         if self._attempt.may_abandon:
             record = self._executor.records[job.name].rounds[index]
             self._spoilt |= verdict.round_is_spoilt(job, index, record, self._losses)
 
     def _progress(self) -> Progress:
         done = int(self._received[self._planned].sum())
-        reading = self._reader.read() if self._reader else None
+        reading = self._reader.unsent.popleft() if self._reader and self._reader.unsent else None
         return Progress(self._lab.now(), min(done / max(self._planned_bytes, 1), 1.0), reading)

@@ -1,4 +1,4 @@
-"""Reads a running lab's counters for whoever watches it, in the housekeeper's thread."""
+"""Reads a running lab's counters for whoever watches it."""
 
 import time
 from collections import deque
@@ -16,15 +16,16 @@ from emulab.runner.tcp import TcpTransfers
 from emulab.workload.graph import Job
 
 _GAP_WALL_SECONDS = 0.25
-_MOST_SHARE = 0.01  # of the wall time: meanwhile the data path's turns of Python wait for the GIL
+_MOST_SHARE = 0.01  # of the wall time
 _FIELDS = (
     *("bytes", "peak", "sent_bytes", "marks", "pauses", "closed", "closed_at", "closed_for"),
     *("drops", "headroom_drops", "watchdog_drops"),
 )
+_SIGNS_OF_USE = ("sent_bytes", "drops", "headroom_drops", "pauses", "closed", "closed_for")
 
 
 class Reader:
-    """It changes nothing that the data path reads, and takes no lock."""
+    """It reads between two turns of the pump, so the counters and the clock are of one moment."""
 
     def __init__(
         self,
@@ -38,57 +39,56 @@ class Reader:
         self._plan, self._lab, self._sampler, self._tcp = plan, lab, sampler, tcp
         self._records, self._losses = records, losses
         self._fields = {name: lab.switch.queue_field(name) for name in _FIELDS}
-        self.ended: deque[tuple[Job, int]] = deque()  # rounds, since the last reading
+        self._used = np.zeros_like(self._fields["bytes"], bool)
+        self.unsent: deque[Reading] = deque()  # the housekeeper takes it to the parent
+        self._rounds: list[tuple[str, float]] = []
         self._is_spoilt = False
-        self._due_wall = 0.0
+        self._due_wall: float | None = None
         sampler.keep_peaks()
 
-    def read(self) -> Reading | None:
-        """Return one if it is due. What drains after the last job is no part of the run's time."""
-        if (began := time.monotonic()) < self._due_wall or self._lab.switch.lab.halted:
-            return None
-        cpu_began = time.thread_time()
-        reading = self._take()
-        cost = time.thread_time() - cpu_began
-        self._due_wall = began + max(_GAP_WALL_SECONDS, cost / _MOST_SHARE)
-        return reading
+    def read_if_due(self, wall: float) -> None:
+        """The first waits too: in a few bursts' time, the frames let out ahead would be a rate."""
+        if self._due_wall is None:
+            self._due_wall = wall + _GAP_WALL_SECONDS
+        elif wall >= self._due_wall and not self.unsent:
+            began = time.thread_time()
+            self.unsent.append(self._take())
+            cost = time.thread_time() - began
+            self._due_wall = wall + max(_GAP_WALL_SECONDS, cost / _MOST_SHARE)
+
+    def note_round(self, job: Job, index: int) -> None:
+        record = self._records[job.name].rounds[index]
+        self._is_spoilt |= verdict.round_is_spoilt(job, index, record, self._losses)
+        self._rounds.append((job.name, record.seconds))
 
     def _take(self) -> Reading:
-        switch = self._lab.switch
-        now = switch.lab.seen
-        queues = {name: view.copy() for name, view in self._fields.items()}
-        delivered = switch.received_bytes().copy()
+        switch, fields = self._lab.switch, self._fields
+        now, peaks = switch.lab.seen, self._sampler.take_peaks()
+        self._used |= peaks > 0
+        for name in _SIGNS_OF_USE:
+            self._used |= fields[name] > 0
+        used = np.nonzero(self._used)
+        queues = {name: view[used] for name, view in fields.items()}
+        closed_now = np.maximum(now - queues.pop("closed_at"), 0) * queues.pop("closed")
+        queues["paused_ps"] = queues.pop("closed_for") + closed_now
+        queues |= {"port": used[0], "queue": used[1], "recent_peak": peaks[used]}
         packets, resent = (
-            self._lab.pump.sender_field(name).copy() for name in ("packets", "retransmitted")
+            self._lab.pump.sender_field(name).tolist() for name in ("packets", "retransmitted")
         )
         for connection, segments in self._tcp.segments().items():
             packets[connection], resent[connection] = segments
-        closed_now = np.maximum(now - queues.pop("closed_at"), 0) * queues.pop("closed")
-        queues["paused_ps"] = queues.pop("closed_for") + closed_now
-        queues["recent_peak"] = self._sampler.take_peaks()
-        used = np.nonzero(np.any(list(queues.values()), axis=0))
-        rounds = self._new_rounds()
+        rounds, self._rounds = self._rounds, []
         return Reading(
             seconds=now / PS,
             is_valid=self._is_valid(now / PS),
-            queues={"port": used[0].tolist(), "queue": used[1].tolist()}
-            | {name: values[used].tolist() for name, values in queues.items()},
+            queues={name: values.tolist() for name, values in queues.items()},
             link_drops=int(switch.port_field("link_drops").sum()),
             rule_drops=int(switch.port_field("rule_drops").sum()),
-            packets=packets.tolist(),
-            retransmitted=resent.tolist(),
-            delivered_bytes=delivered.tolist(),
+            packets=packets,
+            retransmitted=resent,
+            delivered_bytes=switch.received_bytes().tolist(),
             new_rounds=rounds,
         )
-
-    def _new_rounds(self) -> list[tuple[str, float]]:
-        rounds = []
-        for _ in range(len(self.ended)):
-            job, index = self.ended.popleft()
-            record = self._records[job.name].rounds[index]
-            self._is_spoilt |= verdict.round_is_spoilt(job, index, record, self._losses)
-            rounds.append((job.name, record.seconds))
-        return rounds
 
     def _is_valid(self, now: float) -> bool:
         """Judge each job's time so far as a whole. Its rounds were judged as they ended."""

@@ -42,16 +42,18 @@ class Sampler:
 
     def keep_peaks(self) -> None:
         """From now on, keep for `take_peaks` the peaks that a sample resets."""
-        self._untaken = np.zeros_like(self._peak)
+        self._untaken = np.zeros(self._shape, np.int64)
+
+    def _add_peaks(self, untaken: NDArray[np.int64]) -> None:
+        of_switches = untaken[self._switch_ports]
+        np.maximum(of_switches, self._peak, out=of_switches)
 
     def take_peaks(self) -> NDArray[np.int64]:
-        """Return each queue's peak since the last call, by port and queue. For another thread."""
-        # In this order, a peak is seen either before a sample resets it or after it has been kept.
-        kept = self._untaken
-        assert kept is not None
+        """Return each queue's peak since the last call, by port and queue."""
+        peaks = self._untaken
+        assert peaks is not None
+        self._add_peaks(peaks)
         self.keep_peaks()
-        peaks = np.zeros(self._shape, np.int64)
-        peaks[self._switch_ports] = np.maximum(self._peak.copy(), kept)
         return peaks
 
     def _on_time(self, now: float) -> None:
@@ -78,8 +80,8 @@ class Sampler:
         events = self._pauses.sum(), self._marks.sum(), drops
         self._totals.append(np.concatenate((events, by_job, self._delivered[self._flows])))
         self._peaks.append(self._peak.max(axis=0))
-        if (untaken := self._untaken) is not None:
-            np.maximum(untaken, self._peak, out=untaken)
+        if self._untaken is not None:
+            self._add_peaks(self._untaken)
         self._peak[:] = self._depth
 
     def samples(self, now: float) -> Samples:

@@ -27,8 +27,8 @@ class Losses:
         start = max([end - seconds, *self._ends[-1:]])
         if start < end:
             self._before.append(self._until(start))
+            self._starts.append(start)
             self._ends.append(end)
-            self._starts.append(start)  # last, since another thread may be reading
 
     def _until(self, time: float) -> float:
         last = bisect.bisect_right(self._starts, time) - 1

@@ -113,7 +113,7 @@ def prometheus(tmp_path):
 def test_prometheus_scrapes_a_run_and_ends_with_its_result(prometheus, run_lab):
     began = time.time()
     port = prometheus.target_port
-    run = run_lab("--metrics", port, **BUSY, jobs=jobs("30MB"), variants={VARIANT: {}})
+    run = run_lab("--metrics", port, **BUSY, jobs=jobs("20MB"), variants={VARIANT: {}})
     prometheus.wait_for('last_over_time(emulab_status{status="complete"}[1h])')
 
     ((labels, times),) = prometheus.history("emulab_emulated_seconds")
@@ -162,7 +162,7 @@ def test_prometheus_scrapes_a_run_and_ends_with_its_result(prometheus, run_lab):
 
 
 def test_the_labs_last_reading_agrees_with_the_result_and_sees_a_late_lab(scenario_file):
-    """The lab idles at its end, so that a reading comes after all traffic. Its clock is too fast."""
+    """Its clock is far too fast. It idles at its end, so a reading comes after all traffic."""
     idle = {"kind": "command", "host": "h0", "run": "sleep 1", "start": "100s"}
     keys = {"jobs": jobs("2MB") | {"tcp": flows((5, 6), size="1MB", transport="tcp"), "idle": idle}}
     keys |= {"clock": {"dilation": 20}, "tcp": {"min_timeout": "5ms"}}

@@ -1,0 +1,60 @@
+"""The five-step plan on live labs."""
+
+import json
+
+import pytest
+from warm import warm_emulab
+
+# Non-blocking: three hosts and three uplinks on each leaf. Slow links keep the loads small.
+DESIGNS = {
+    "topology": {"leaves": 2, "spines": 3, "hosts_per_leaf": 3, "link": {"rate": "25Gbps"}},
+    "switch": {"buffer": "4MiB"},
+    "controller": {"load_balancing": "pinned"},
+    "jobs": {
+        "train": {"kind": "training", "hosts": ["h0", "h3", "h1", "h4"], "steps": 4}
+        | {"compute": "300us", "gradients": "1MiB"},
+        "save": {"kind": "checkpoint", "of": "train", "targets": ["h5"]}
+        | {"size_per_rank": "2MiB", "at_step": 1},
+    },
+    "variants": {
+        "dedicated": {"networks.storage": {}, "jobs.save.network": "storage"},
+        "converged": {"jobs.save.class": "rdma"},
+    },
+}
+
+
+def test_accept_passes_a_dedicated_design_and_fails_a_converged_one_at_step_3(
+    scenario_file, tmp_path
+):
+    path = scenario_file(**DESIGNS)
+
+    def accept(out, *arguments):
+        done = warm_emulab("accept", path, "--out", tmp_path / out, *arguments)
+        assert "Traceback" not in done.stderr
+        (design,) = json.loads((tmp_path / out / "acceptance.json").read_text())["designs"]
+        figures = {each["key"]: each["value"] for s in design["steps"] for each in s["figures"]}
+        return done, design, figures
+
+    done, design, figures = accept("good", "--variant", "dedicated")
+    assert done.returncode == 0, done.stdout
+    assert "dedicated passes steps 1, 2, 3, 4, 5." in done.stdout
+    for network in ("compute", "storage"):
+        assert figures[f"line_rate.{network}"] == pytest.approx(1448 / 1538, abs=0.03)
+    assert figures["rise"] == pytest.approx(0, abs=0.01)
+    assert figures["failover"] >= 100
+    for step in design["steps"]:
+        kept = {each.name for each in (tmp_path / "good" / step["folder"]).iterdir()}
+        assert kept >= {"result.json", "report.html"}
+
+    converged = "--variant", "converged", "--step", 3
+    done, design, figures = accept("bad", *converged)
+    assert (done.returncode, design["steps"][0]["outcome"]) == (1, "fail")
+    assert figures["rise"] > 1
+
+    lax = "--limit", "latency_rise=10000%", "--baseline", tmp_path / "good"
+    done, design, _ = accept("worse", *converged, *lax)
+    assert (done.returncode, design["steps"][0]["outcome"]) == (1, "pass")
+    assert "REGRESSION in step 3: mean round trip under load" in done.stdout
+
+    done = warm_emulab("accept", path, *converged, "--out", tmp_path / "good")
+    assert (done.returncode, "nothing is overwritten" in done.stderr) == (2, True)
