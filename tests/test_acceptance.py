@@ -34,11 +34,11 @@ def steps_of(path, *numbers):
     return design, steps
 
 
-def runner(status="complete", reasons=(), output=""):
+def runner(status="complete", reasons=(), output="", seconds=0):
     """Stands in for a lab whose programs all print the same."""
 
     def run(plan):
-        seen = Observation(status, 1000, verdict=Verdict(list(reasons)))
+        seen = Observation(status, 1000, seconds=seconds, verdict=Verdict(list(reasons)))
         seen.jobs = {job.name: JobRecord() for job in plan.jobs}
         seen.programs = dict.fromkeys(seen.jobs, ProgramRecord(output, 0, 1))
         return summarise(plan, seen)
@@ -110,6 +110,12 @@ def test_an_unsound_run_gives_no_figure(scenario_file, status, reasons, outcome,
     assert exit_status([design]) == exit_code
 
 
+def test_writers_that_never_end_fail_but_an_interrupt_does_not(scenario_file):
+    _, (step,) = steps_of(scenario_file(jobs={"train": TRAIN, "save": SAVE}), 2)
+    assert step.take(runner("interrupted", seconds=0.001)).outcome == "not measured"
+    assert step.take(runner("interrupted", seconds=1)).outcome == "fail"
+
+
 def test_iperf3_is_judged_in_emulated_time_against_the_port_and_not_its_slot(scenario_file):
     host = {"pcie": {"generation": 3, "lanes": 8}}
     _, (step,) = steps_of(scenario_file(host=host, jobs={"train": TRAIN}), 1)
@@ -153,6 +159,9 @@ def test_the_stored_baseline_opens_and_shows_what_got_worse():
     ]
     assert gaps == ["step 4: invalid"]
     assert compare(now, then, 0.2)[0] == []
+    assert exit_status([then]) == 0
+    then.regressions = regressions
+    assert exit_status([then]) == 1
 
 
 def test_a_baseline_of_several_designs_must_hold_each_that_is_checked():

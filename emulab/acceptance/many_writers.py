@@ -9,6 +9,7 @@ from emulab.workload.connections import Connector
 # Long enough for congestion control to settle. TCP needs only round trips, and costs far more.
 LOAD_SECONDS = {"roce": 20e-3, "tcp": 5e-3}
 LEAST_BYTES = 10**6  # from each writer
+_PATIENCE = 2  # times as long as a run that passes may take
 
 
 class ManyWriters(Step):
@@ -31,7 +32,10 @@ class ManyWriters(Step):
         flows = [{"src": writer, "dst": target, "size": size} for writer in writers]
         self.method = f"{len(writers)} writers to {target} in {way}, with no drives"
         jobs = {"write": {"kind": "flows", "flows": flows, **way.keys}}
-        return [self.derive("many writers", jobs, trains=way.transport == "roce")]
+        plan = self.derive("many writers", jobs, trains=way.transport == "roce")
+        if self.limits.adapter:  # go-back-N in a lossy class can take all but forever
+            self.deadline = _PATIENCE * plan.least_seconds / self.limits.adapter
+        return [plan]
 
     def _limit(self, plan: Plan) -> float:
         """Return the payload that the adapters at the narrower end can carry."""

@@ -2,6 +2,7 @@
 
 import abc
 import json
+import math
 import tempfile
 from collections.abc import Callable
 from functools import cached_property
@@ -18,6 +19,7 @@ from emulab.results.format import Run
 from emulab.scenario.host import HostLimits
 from emulab.topology.build import build_fabric
 from emulab.topology.fabric import Fabric, Port
+from emulab.units import show_time
 
 Runner = Callable[[Plan], Run]
 
@@ -30,12 +32,18 @@ class NoFigures(Exception):
         self.outcome, self.reasons = outcome, reasons
 
 
-def _sound(run: Run) -> Run:
+def _sound(run: Run, deadline: float) -> Run:
     """A stall is the design's fault, if the machine kept up. The rest are not."""
-    if run.status in ("failed", "interrupted"):
+    is_overdue = run.status == "interrupted" and run.emulated_us > deadline * 1e6
+    if run.status in ("failed", "interrupted") and not is_overdue:
         raise NoFigures("not measured", *remarks(run))
     if run.fidelity.verdict != "valid":
         raise NoFigures("invalid", *remarks(run))
+    if is_overdue:
+        drops = f"{run.totals.drops:,} packets were dropped"
+        raise NoFigures(
+            "fail", f"cut off, since it had not ended after {show_time(deadline)}; {drops}"
+        )
     if run.status == "stalled":
         raise NoFigures("fail", *remarks(run))
     return run
@@ -51,6 +59,7 @@ class Step(abc.ABC):
     def __init__(self, design: Plan, roles: Roles, limits: Limits) -> None:
         self.design, self.roles, self.limits = design, roles, limits
         self.method = ""
+        self.deadline = math.inf  # the emulated time by which a run has surely failed the step
         self.plans = self.plan()
 
     @abc.abstractmethod
@@ -63,7 +72,7 @@ class Step(abc.ABC):
     def take(self, run: Runner) -> StepRecord:
         outcome: Outcome
         try:
-            figures, reasons = self.measure(lambda plan: _sound(run(plan))), []
+            figures, reasons = self.measure(lambda plan: _sound(run(plan), self.deadline)), []
             outcome = "pass" if all(figure.holds for figure in figures) else "fail"
         except NoFigures as ending:
             outcome, figures, reasons = ending.outcome, [], list(ending.reasons)

@@ -3,7 +3,6 @@
 import datetime
 import re
 import shutil
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,18 +10,14 @@ from emulab import __version__
 from emulab.acceptance import baseline, record, wording
 from emulab.acceptance.limits import Limits, read_limits
 from emulab.acceptance.procedure import STEPS, prepare
-from emulab.acceptance.record import Design, StepRecord
-from emulab.acceptance.step import NoFigures, Step
+from emulab.acceptance.record import Design
+from emulab.acceptance.step import Step
+from emulab.cli.bench import Bench
 from emulab.cli.common import Exit, say
-from emulab.cli.experiment import keep_captures
-from emulab.cli.progress import ProgressDisplay
-from emulab.cli.starting import await_cpu, check_machine, stop_on_signals
+from emulab.cli.starting import check_machine
 from emulab.errors import BadInput
-from emulab.plan.plan import Plan, make_plans
-from emulab.results.folder import LOG, REPORT, ResultFolder, write_whole
-from emulab.results.format import Run
-from emulab.results.summarise import new_result, summarise
-from emulab.runner.supervisor import Supervisor
+from emulab.plan.plan import make_plans
+from emulab.results.folder import ResultFolder, write_whole
 
 
 def exit_status(designs: Sequence[Design]) -> Exit:
@@ -33,51 +28,17 @@ def exit_status(designs: Sequence[Design]) -> Exit:
 
 
 class _Session:
-    """Keeps the runs of each step in a folder of their own, and the record after each step."""
+    """Prints each step, and saves the record after it."""
 
-    def __init__(self, path: Path, designs: list[Design], limits: Limits) -> None:
+    def __init__(self, bench: Bench, path: Path, designs: list[Design], limits: Limits) -> None:
         self._path, self._designs, self._limits = path, designs, limits
-        self._claim = await_cpu()
-        self.stop: threading.Event = stop_on_signals()
+        self._bench = bench
 
     def _folder_name(self, design: Design) -> str:
         """The number keeps apart names that differ only in what a file's name cannot hold."""
         name = re.sub(r"[^\w-]+", "_", wording.design_name(design, self._designs))[:60]
         place = next(n for n, each in enumerate(self._designs, 1) if each is design)
         return f"{place}-{name}/" * (len(self._designs) > 1)
-
-    def take(self, design: Design, step: Step) -> StepRecord:
-        name = f"{self._folder_name(design)}step-{step.number}"
-        runs: list[Run] = []
-        output: list[str] = []
-        folder = ResultFolder(self._path / name) if step.plans else None
-        with (
-            ProgressDisplay() as display,
-            Supervisor(
-                self._claim.cpu, self.stop, display.on_attempt, display.on_progress, output.append
-            ) as supervisor,
-        ):
-
-            def run(plan: Plan) -> Run:
-                assert folder
-                if self.stop.is_set():
-                    raise NoFigures("not measured", "interrupted")
-                seen = supervisor.run(plan)
-                runs.append(summarise(plan, seen))
-                keep_captures(plan, seen, runs[-1], folder)
-                folder.save(new_result(runs))
-                return runs[-1]
-
-            taken = step.take(run)
-        if folder and runs:
-            from emulab.report.page import render_page  # Matplotlib takes long to import
-
-            taken.folder = name
-            write_whole(folder.path / REPORT, render_page(new_result(runs)))
-            if output:
-                write_whole(folder.path / LOG, "\n".join([*output, ""]).encode())
-            folder.release()
-        return taken
 
     def save(self) -> None:
         acceptance = record.Acceptance(
@@ -93,9 +54,10 @@ class _Session:
         say(wording.design_name(design, self._designs))
         say(*(f"  Note: {assumption}." for assumption in design.assumptions))
         for step in steps:
-            if self.stop.is_set():
+            if self._bench.stop.is_set():
                 return
-            design.steps.append(self.take(design, step))
+            folder = f"{self._folder_name(design)}step-{step.number}"
+            design.steps.append(self._bench.take(step, self._path, folder))
             say(*wording.step_lines(design.steps[-1]))
             self.save()
         if earlier:
@@ -147,12 +109,14 @@ def run_acceptance(
     check_machine(problems)
 
     folder = _empty_folder(out, plans[0].scenario.name)
-    session = _Session(folder.path, designs, limits)
+    bench = Bench()
+    session = _Session(bench, folder.path, designs, limits)
     try:
-        for place, (design, steps) in enumerate(prepared):
-            if not session.stop.is_set():
-                session.examine(design, steps, earlier[place] if earlier else None)
-                say("")
+        with bench:
+            for place, (design, steps) in enumerate(prepared):
+                if not bench.stop.is_set():
+                    session.examine(design, steps, earlier[place] if earlier else None)
+                    say("")
         session.save()
     except (OSError, BadInput) as error:
         cause = error.strerror if isinstance(error, OSError) else error
@@ -161,4 +125,4 @@ def run_acceptance(
     for design in designs:
         say(f"{wording.design_name(design, designs)} {wording.conclusion(design, len(numbers))}.")
     say(f"Wrote {folder.path / record.FILE}, and each step's result.json and report.html beside it")
-    return Exit.INTERRUPTED if session.stop.is_set() else exit_status(designs)
+    return Exit.INTERRUPTED if bench.stop.is_set() else exit_status(designs)

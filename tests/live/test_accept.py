@@ -18,7 +18,7 @@ DESIGNS = {
     },
     "variants": {
         "dedicated": {"networks.storage": {}, "jobs.save.network": "storage"},
-        "converged": {"jobs.save.class": "rdma"},
+        "converged": {"jobs.save.class": "rdma", "classes.rdma.ecn": False},
     },
 }
 
@@ -47,13 +47,11 @@ def test_accept_passes_a_dedicated_design_and_fails_a_converged_one_at_step_3(
         assert kept >= {"result.json", "report.html"}
 
     converged = "--variant", "converged", "--step", 3
-    done, design, figures = accept("bad", *converged)
+    stricter = "--limit", "latency_rise=10%", "--baseline", tmp_path / "good"
+    done, design, figures = accept("bad", *converged, *stricter)
     assert (done.returncode, design["steps"][0]["outcome"]) == (1, "fail")
     assert figures["rise"] > 1
-
-    lax = "--limit", "latency_rise=10000%", "--baseline", tmp_path / "good"
-    done, design, _ = accept("worse", *converged, *lax)
-    assert (done.returncode, design["steps"][0]["outcome"]) == (1, "pass")
+    assert "at most +10.0%  FAIL" in done.stdout
     assert "REGRESSION in step 3: mean round trip under load" in done.stdout
 
     done = warm_emulab("accept", path, *converged, "--out", tmp_path / "good")

@@ -28,7 +28,7 @@ VARIANT, JOB, CLASS = """<b>"it's" \\n""", "=1+1", 'a "class"'
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 # A lossy class overflows, while a lossless one is marked and paused across the spine.
 BUSY = {
-    "topology": {"leaves": 2, "spines": 1, "hosts_per_leaf": 4},
+    "topology": {"leaves": 2, "spines": 1, "hosts_per_leaf": 4, "uplink": {"rate": "400Gbps"}},
     "switch": {"buffer": "4MiB"},
     "classes": {CLASS: {"dscp": 10, "pfc_priority": 1}},
     "nic": {"timeout": "200us", "retries": 100, "congestion_control": "none"},
