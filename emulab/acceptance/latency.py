@@ -36,7 +36,10 @@ def mean(weighted: list[tuple[float, float]]) -> float:
 
 class LoadedLatency(Step):
     number, title = 3, "Compute latency under storage load"
-    question = "By how much does the compute fabric's round trip rise under storage load?"
+    question = (
+        "By how much does the compute fabric's round trip rise under storage load? The probes go "
+        "on after the load, so read the time line, and not their medians."
+    )
 
     def _load(self) -> tuple[dict[str, Any], float]:
         """Return the job without its start, and the least time that it takes."""

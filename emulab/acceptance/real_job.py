@@ -3,6 +3,8 @@
 import itertools
 import statistics
 
+import numpy as np
+
 from emulab.acceptance.latency import round_trips
 from emulab.acceptance.record import Figure
 from emulab.acceptance.step import Runner, Step
@@ -62,15 +64,16 @@ class RealJob(Step):
         alone, whole = (run(plan) for plan in self.plans)
         quiet, job = (each.jobs[self.roles.trainer] for each in (alone, whole))
         before, after = slowest_step_us(quiet), slowest_step_us(job)
-        start = job.start_us[0]
-        trips = round_trips(whole.jobs[self._probe], 0, start + (job.duration_us or 0))
-        busiest = max(
-            load for link in whole.links if link.network != "nvlink" for load in link.load
-        )
+        duration = job.duration_us or 0
+        start, end = job.start_us[0], job.start_us[0] + duration
+        trips = round_trips(whole.jobs[self._probe], 0, end)
+        series = whole.series
+        totals = np.cumsum([0, *np.sum(list(series.delivered_bytes.values()), axis=0)])
+        first, last = np.interp([start, end], [0, *series.time_us], totals)
         figures = [
-            Figure.of("link", "mean load of the busiest link", busiest, "share"),
-            Figure.of("median_rtt", "median round trip", _quantile(trips, 0.5), "us"),
-            Figure.of("p99_rtt", "99th percentile", _quantile(trips, 0.99), "us"),
+            Figure.of("use", "mean throughput of all jobs", (last - first) * 8e-3 / duration, "Gbps"),
+            Figure.of("median_rtt", "round trip, for half of the time under", _quantile(trips, 0.5), "us"),
+            Figure.of("p99_rtt", "for 99% of the time under", _quantile(trips, 0.99), "us"),
             Figure.of("mean_step", "mean step", statistics.fmean(job.rounds_us), "us", "lower"),
             Figure.of(
                 "worst_step", "slowest step, less its waits for storage", after, "us", "lower"

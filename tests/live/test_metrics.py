@@ -31,7 +31,7 @@ BUSY = {
     "topology": {"leaves": 2, "spines": 1, "hosts_per_leaf": 4, "uplink": {"rate": "400Gbps"}},
     "switch": {"buffer": "4MiB"},
     "classes": {CLASS: {"dscp": 10, "pfc_priority": 1}},
-    "nic": {"timeout": "200us", "retries": 100, "congestion_control": "none"},
+    "nic": {"timeout": "1ms", "recovery": "selective-repeat", "congestion_control": "none"},
 }
 
 
