@@ -71,8 +71,12 @@ class RealJob(Step):
         totals = np.cumsum([0, *np.sum(list(series.delivered_bytes.values()), axis=0)])
         first, last = np.interp([start, end], [0, *series.time_us], totals)
         figures = [
-            Figure.of("use", "mean throughput of all jobs", (last - first) * 8e-3 / duration, "Gbps"),
-            Figure.of("median_rtt", "round trip, for half of the time under", _quantile(trips, 0.5), "us"),
+            Figure.of(
+                "use", "mean throughput of all jobs", (last - first) * 8e-3 / duration, "Gbps"
+            ),
+            Figure.of(
+                "median_rtt", "round trip, for half of the time under", _quantile(trips, 0.5), "us"
+            ),
             Figure.of("p99_rtt", "for 99% of the time under", _quantile(trips, 0.99), "us"),
             Figure.of("mean_step", "mean step", statistics.fmean(job.rounds_us), "us", "lower"),
             Figure.of(

@@ -8,6 +8,7 @@ import typer
 from emulab import __version__
 from emulab.cli import (
     accept,
+    advise,
     compare,
     doctor,
     export,
@@ -18,6 +19,7 @@ from emulab.cli import (
     report,
     run,
     shell,
+    sweep,
     validate,
 )
 from emulab.cli.common import Exit, say
@@ -41,6 +43,8 @@ app.command("compare")(compare.compare)
 app.command("inspect")(inspect.inspect)
 app.command("accept")(accept.accept)
 app.command("export")(export.export)
+app.command("advise")(advise.advise)
+app.command("sweep")(sweep.sweep)
 app.add_typer(lab.app, name="lab")
 
 
