@@ -95,6 +95,7 @@ class Step(abc.ABC):
             "description": self.question,
             "jobs": jobs,
             "events": [],
+            "figures": {},
             "capture": [],
             "variants": {name: {}},
         }

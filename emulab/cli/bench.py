@@ -6,12 +6,12 @@ from pathlib import Path
 
 from emulab.acceptance.record import StepRecord
 from emulab.acceptance.step import NoFigures, Step
-from emulab.cli.experiment import keep_captures
 from emulab.cli.progress import ProgressDisplay
 from emulab.cli.starting import await_cpu, stop_on_signals
 from emulab.plan.plan import Plan
-from emulab.results.folder import LOG, REPORT, ResultFolder, write_whole
+from emulab.results.folder import LOG, REPORT, write_whole
 from emulab.results.format import Run
+from emulab.results.keeping import OpenFolder
 from emulab.results.summarise import new_result, summarise
 from emulab.runner.observation import Attempt, Progress, Verdict
 from emulab.runner.supervisor import Supervisor
@@ -54,7 +54,7 @@ class Bench:
         if progress.seconds > self._deadline:
             self._cut_off.set()
 
-    def _run(self, plan: Plan, folder: ResultFolder, runs: list[Run]) -> Run:
+    def _run(self, plan: Plan, folder: OpenFolder, runs: list[Run]) -> Run:
         if self.stop.is_set():
             raise NoFigures("not measured", "interrupted")
         self._cut_off.clear()
@@ -62,7 +62,7 @@ class Bench:
         with self._display:
             seen = self._supervisor.run(plan)
         runs.append(summarise(plan, seen))
-        keep_captures(plan, seen, runs[-1], folder)
+        folder.add_captures(runs[-1], seen.captures)
         folder.save(new_result(runs))
         return runs[-1]
 
@@ -70,15 +70,15 @@ class Bench:
         from emulab.report.page import render_page  # Matplotlib takes long to import
 
         runs: list[Run] = []
-        folder, self._deadline = ResultFolder(parent / name), step.deadline
+        self._deadline = step.deadline
         self._output.clear()
-        taken = step.take(lambda plan: self._run(plan, folder, runs))
-        if runs:
+        with OpenFolder(parent / name) as folder:
+            taken = step.take(lambda plan: self._run(plan, folder, runs))
+            if not runs:
+                folder.path.rmdir()
+                return taken
             taken.folder = name
             write_whole(folder.path / REPORT, render_page(new_result(runs)))
             if self._output:
                 write_whole(folder.path / LOG, "\n".join([*self._output, ""]).encode())
-        else:
-            folder.path.rmdir()
-        folder.release()
         return taken

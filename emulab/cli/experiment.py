@@ -14,7 +14,7 @@ from emulab.report.terminal import print_runs
 from emulab.results.folder import LOG, REPORT, RESULT, ResultFolder, write_whole
 from emulab.results.format import Capture, Run
 from emulab.results.summarise import new_result, summarise
-from emulab.runner.observation import Attempt, Observation, Progress, Verdict
+from emulab.runner.observation import Attempt, Progress, Verdict
 from emulab.runner.supervisor import Supervisor
 
 if TYPE_CHECKING:
@@ -78,16 +78,6 @@ def run_plans(
     return runs, status
 
 
-def keep_captures(plan: Plan, seen: Observation, run: Run, folder: ResultFolder) -> None:
-    run.captures = [
-        Capture(
-            link=each.link,
-            file=folder.add_file("-".join([run.variant, *each.link]), ".pcap", pcap),
-        )
-        for each, pcap in zip(plan.scenario.capture, seen.captures, strict=False)
-    ]
-
-
 def _run_variants(
     plans: list[Plan],
     cpu: int,
@@ -116,7 +106,13 @@ def _run_variants(
         for plan in plans:
             seen = supervisor.run(plan)
             run = summarise(plan, seen)
-            keep_captures(plan, seen, run, folder)
+            run.captures = [
+                Capture(
+                    link=each.link,
+                    file=folder.add_file("-".join([run.variant, *each.link]), ".pcap", pcap),
+                )
+                for each, pcap in zip(plan.scenario.capture, seen.captures, strict=False)
+            ]
             runs.append(amend(run))
             if exporter:
                 exporter.on_run(run)

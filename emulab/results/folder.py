@@ -85,10 +85,6 @@ class ResultFolder:
                 f"cannot write to {path}: {error.strerror}; free some, or choose another --out"
             ) from None
 
-    def release(self) -> None:
-        """For a process that fills more folders than it may hold files open."""
-        os.close(self._lock)
-
     def check_room(self) -> None:
         """Raise OSError if the next `save` is sure to fail: it writes beside the last, and more."""
         disk = os.statvfs(self._lock)
