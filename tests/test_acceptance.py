@@ -127,6 +127,22 @@ def test_iperf3_is_judged_in_emulated_time_against_the_port_and_not_its_slot(sce
         assert step.take(runner(output=broken)).outcome == "not measured"
 
 
+@pytest.mark.parametrize(
+    ("transport", "loaded_us", "outcome"),
+    [("roce", 10, "fail"), ("tcp", 10, "not measured"), ("tcp", 80, "fail"), ("tcp", 9, "pass")],
+)
+def test_a_rise_within_the_labs_resolution_is_no_failure(
+    scenario_file, transport, loaded_us, outcome
+):
+    path = scenario_file(jobs={"train": TRAIN, "save": SAVE | {"transport": transport}})
+    _, (step,) = steps_of(path, 3)
+    loaded_at = step.plans[0].scenario.jobs["storage"].start * 1e6 + 1
+    run = runner()(step.plans[0])
+    run.jobs = dict.fromkeys(run.jobs, JobResult(start_us=[0, loaded_at], rtt_us=[8, loaded_us]))
+    run.jobs["storage"] = JobResult(duration_us=1000)
+    assert step.take(lambda _: run).outcome == outcome
+
+
 def test_a_slow_round_trip_counts_for_as_long_as_it_lasts():
     probe = JobResult(start_us=[0, 10, 20, 100], rtt_us=[8, 8, 80, 8])
     assert mean(round_trips(probe, 0, 100)) == pytest.approx(0.2 * 8 + 0.8 * 80)
@@ -159,6 +175,8 @@ def test_the_stored_baseline_opens_and_shows_what_got_worse():
     ]
     assert gaps == ["step 4: invalid"]
     assert compare(now, then, 0.2)[0] == []
+    now.steps = [now.steps[3]]
+    assert compare(now, then, 0.05) == (None, gaps)
     assert exit_status([then]) == 0
     then.regressions = regressions
     assert exit_status([then]) == 1

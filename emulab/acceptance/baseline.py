@@ -34,9 +34,11 @@ def _is_worse(now: Figure, then: Figure, tolerance: float) -> bool:
     return new < old * (1 - tolerance) if now.better == "higher" else new > old * (1 + tolerance)
 
 
-def compare(design: Design, earlier: Design, tolerance: float) -> tuple[list[str], list[str]]:
-    """Return the regressions, and what could not be compared."""
-    regressions, gaps = [], []
+def compare(
+    design: Design, earlier: Design, tolerance: float
+) -> tuple[list[str] | None, list[str]]:
+    """Return the regressions, or None if nothing could be compared, and what could not be."""
+    regressions, gaps, compared = [], [], False
     before = {step.step: step for step in earlier.steps}
     for step in design.steps:
         name = f"step {step.step}"
@@ -48,10 +50,11 @@ def compare(design: Design, earlier: Design, tolerance: float) -> tuple[list[str
             regressions.append(f"{name} was measured then; now {'; '.join(step.reasons)}")
         else:
             old, new = ({f.key: f for f in each.figures if f.better} for each in (then, step))
+            compared |= bool(old.keys() & new.keys())
             for key, figure in (old | new).items():
                 if key not in old or key not in new:
                     gaps.append(f"{name}: {figure.label}, which only one of the two has")
                 elif _is_worse(figure, old[key], tolerance):
                     change = " to ".join(show(f.value, f.unit) for f in (old[key], figure))
                     regressions.append(f"{name}: {figure.label} went from {change}")
-    return regressions, gaps
+    return regressions if regressions or compared else None, gaps

@@ -100,6 +100,14 @@ class LoadedLatency(Step):
             found.append((mean(loaded) / quiet - 1, quiet, mean(loaded), pair, max(loaded)[0]))
         rise, quiet, busy, pair, _ = max(found)
         self.method += f"; the worst is between {pair[0]} and {pair[1]}"
+        # At the wall's pace tc lets whole bursts go, and a probe may wait behind one.
+        blur = self.plans[0].burst_seconds * 1e6 * self.plans[0].keeps_pace
+        if 0 < busy - quiet * (1 + self.limits.latency_rise) <= blur:
+            raise NoFigures(
+                "not measured",
+                f"the round trip went from {quiet:.3g} to {busy:.3g} us, but with TCP or a fixed "
+                f"clock the lab cannot tell that from the limit: it resolves {blur:.3g} us",
+            )
         load = jobs["storage"].goodput_Gbps or 0
         return [
             Figure.of("load", "storage load", load, "Gbps", "higher"),

@@ -62,7 +62,7 @@ class Design(Part):
     assumptions: list[str] = []
     scenario: dict[str, Any] = {}
     steps: list[StepRecord] = []
-    regressions: list[str] | None = None  # None without a baseline
+    regressions: list[str] | None = None  # None if nothing was compared
 
 
 class Acceptance(Part):

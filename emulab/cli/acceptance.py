@@ -63,9 +63,9 @@ class _Session:
         if earlier:
             design.regressions, gaps = baseline.compare(design, earlier, self._limits.regression)
             say(f"  Against the baseline's {earlier.variant}:")
-            say(*(f"      REGRESSION in {each}" for each in design.regressions))
+            say(*(f"      REGRESSION in {each}" for each in design.regressions or ()))
             say(*(f"      not compared: {each}" for each in gaps))
-            if not design.regressions:
+            if design.regressions == []:
                 say(f"      no figure is worse by more than {self._limits.regression:.1%}")
             self.save()
 
