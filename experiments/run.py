@@ -21,6 +21,7 @@ VERBS = (
     "report",
     "compare",
     "inspect",
+    "accept",
     "export",
     "advise",
     "sweep",
@@ -38,7 +39,7 @@ def needs_a_lab(arguments: "list[str]") -> bool:
         return not {"--dry-run", "--scheduler"} & {each.split("=")[0] for each in arguments}
     if arguments[:2] == ["lab", "grade"]:
         return "--rerun" in arguments
-    verbs = ("run", "shell", "validate", "advise")
+    verbs = ("run", "shell", "validate", "accept", "advise")
     return arguments[0] in verbs or arguments[:2] == ["lab", "check"]
 
 

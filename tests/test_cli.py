@@ -35,6 +35,8 @@ PIPELINE = [
         "runner",
         "results",
         "report",
+        "metrics",
+        "acceptance",
         "advice",
         "validation",
         "course",
@@ -92,6 +94,7 @@ def test_run_py_knows_every_verb():
     [
         ("run incast", True),
         ("run --help", False),
+        ("accept checkpoint-storm", True),
         ("plan incast", False),
         ("sweep incast", True),
         ("sweep incast --scheduler=tls://head:8786", False),

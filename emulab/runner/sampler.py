@@ -36,7 +36,25 @@ class Sampler:
         self._times: list[float] = []
         self._totals: list[NDArray[np.float64]] = []
         self._peaks: list[NDArray[np.int64]] = []
+        self._switch_ports, self._shape = switch_ports, switch.queue_field("bytes").shape
+        self._untaken: NDArray[np.int64] | None = None
         timeline.at(self._step, self._on_time)
+
+    def keep_peaks(self) -> None:
+        """From now on, keep for `take_peaks` the peaks that a sample resets."""
+        self._untaken = np.zeros(self._shape, np.int64)
+
+    def _add_peaks(self, untaken: NDArray[np.int64]) -> None:
+        of_switches = untaken[self._switch_ports]
+        np.maximum(of_switches, self._peak, out=of_switches)
+
+    def take_peaks(self) -> NDArray[np.int64]:
+        """Return each queue's peak since the last call, by port and queue."""
+        peaks = self._untaken
+        assert peaks is not None
+        self._add_peaks(peaks)
+        self.keep_peaks()
+        return peaks
 
     def _on_time(self, now: float) -> None:
         self._take(now)
@@ -62,6 +80,8 @@ class Sampler:
         events = np.array([self._pauses.sum(), self._marks.sum(), drops], np.float64)
         self._totals.append(np.concatenate((events, by_job, self._delivered[self._flows])))
         self._peaks.append(self._peak.max(axis=0))
+        if self._untaken is not None:
+            self._add_peaks(self._untaken)
         self._peak[:] = self._depth
 
     def samples(self, now: float) -> Samples:
