@@ -43,7 +43,7 @@ class Findings:
         if flaw := trial.untried or trial.flaw(seeds):
             return flaw
         own, before = trial.entry(seeds).scores, self.original.entry(seeds).scores
-        return starvation(own, before, self.most_slowdown) if own else "it has not been run"
+        return starvation(own, before, self.most_slowdown) if own else "no run of it has ended"
 
     def entries(self) -> list[Entry]:
         sound = (each for each in self.trials.values() if not self.objection(each, self.seeds))
