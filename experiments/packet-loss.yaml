@@ -25,11 +25,11 @@ figures:
   projected compute share (%): >
     100 * 13.4e6 / (13.4e6 + 209 * mean(jobs.bucket.time_us) + 398 * mean(jobs.stage.time_us))
   mean AllReduce (ms): mean(jobs.bucket.time_us) / 1000
-  timeouts: totals.timeouts
+  timeouts in an AllReduce: sum(jobs.bucket.connections.timeouts) / count(jobs.bucket.time_us)
 
 variants:   # a path has two links
   none: {seeds: 1, jobs.bucket.repeat: 1, jobs.stage.repeat: 1}
-  0.1%, 67 ms: {topology.link.loss: 0.05%}
+  0.1%, 67 ms: {topology.link.loss: 0.05%, jobs.bucket.repeat: 30, jobs.stage.repeat: 200}
   0.1%, 1 ms: {topology.link.loss: 0.05%, nic.timeout: 1ms}
   1%, 67 ms: {topology.link.loss: 0.5%, jobs.bucket.repeat: 2, jobs.stage.repeat: 20}
   1%, 1 ms: {topology.link.loss: 0.5%, jobs.bucket.repeat: 2, jobs.stage.repeat: 20, nic.timeout: 1ms}

@@ -7,6 +7,7 @@ from helpers import plan_of, play
 
 from emulab.errors import BadInput
 from emulab.plan.plan import make_plans
+from emulab.report.differences import differences
 from emulab.report.page import render_page
 from emulab.report.summary import sections
 from emulab.results.summarise import new_result
@@ -78,3 +79,16 @@ def test_a_variant_without_a_job_has_no_figure_of_it_and_runs_as_stored(scenario
     assert (list(both.figures), list(one.figures)) == (["a", "b"], ["a"])
     (tmp_path / "stored.json").write_text(json.dumps(one.settings()))
     assert plan_of(tmp_path / "stored.json").scenario.figures == one.figures
+
+
+def test_the_report_lists_the_settings_that_differ(scenario_file):
+    designs = {"a": {"sync": SYNC}, "b": {"sync": SYNC | {"size": "2MB"}}, "c": {"other": SYNC}}
+    runs = [
+        play(scenario_file(jobs=jobs)).model_copy(update={"variant": name})
+        for name, jobs in designs.items()
+    ]
+    assert differences(runs) == [
+        ("jobs.sync", ["collective", "collective", "-"]),
+        ("jobs.sync.size", ["1MB", "2MB", "-"]),
+        ("jobs.other", ["-", "-", "collective"]),
+    ]

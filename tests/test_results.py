@@ -9,6 +9,7 @@ from helpers import emulab
 from emulab.cli.experiment import exit_status
 from emulab.errors import BadInput
 from emulab.report.page import render_page
+from emulab.results.figures import probe_jitter
 from emulab.results.folder import ResultFolder, load_result
 from emulab.results.jobs import jitter
 
@@ -100,3 +101,9 @@ def test_a_file_that_is_no_result_gets_its_cause(tmp_path, text, cause):
     (tmp_path / "result.json").write_text(text)
     with pytest.raises(BadInput, match=cause):
         load_result(tmp_path / "result.json")
+
+
+def test_a_slow_probe_counts_for_the_probes_that_it_held_back():
+    found = probe_jitter([5.0] * 199 + [3000.0], every_us=10)
+    assert (found.count, found.median_us, found.p99_us) == (200, 3000, 3000)
+    assert probe_jitter([5.0] * 199 + [9.0], every_us=10).p99_us == 5

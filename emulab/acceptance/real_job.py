@@ -9,6 +9,7 @@ from emulab.acceptance.latency import round_trips
 from emulab.acceptance.record import Figure
 from emulab.acceptance.step import Runner, Step
 from emulab.plan.plan import Plan
+from emulab.results.figures import weighted_quantile
 from emulab.results.format import JobResult
 from emulab.units import write_time
 
@@ -20,12 +21,6 @@ def slowest_step_us(job: JobResult) -> float:
     """Leave out its waits for storage. Those hang on how often it saves, and show in `gpu_busy`."""
     waits = [job.step_parts_us[part] for part in _WAITS if part in job.step_parts_us]
     return max(time - sum(each[n] for each in waits) for n, time in enumerate(job.rounds_us))
-
-
-def _quantile(weighted: list[tuple[float, float]], share: float) -> float:
-    ranked = sorted(weighted)
-    passed = list(itertools.accumulate(weight for _, weight in ranked))
-    return next(rtt for (rtt, _), s in zip(ranked, passed, strict=True) if s >= share * passed[-1])
 
 
 class RealJob(Step):
@@ -75,9 +70,12 @@ class RealJob(Step):
                 "use", "mean throughput of all jobs", (last - first) * 8e-3 / duration, "Gbps"
             ),
             Figure.of(
-                "median_rtt", "round trip, for half of the time under", _quantile(trips, 0.5), "us"
+                "median_rtt",
+                "round trip, for half of the time under",
+                weighted_quantile(trips, 0.5),
+                "us",
             ),
-            Figure.of("p99_rtt", "for 99% of the time under", _quantile(trips, 0.99), "us"),
+            Figure.of("p99_rtt", "for 99% of the time under", weighted_quantile(trips, 0.99), "us"),
             Figure.of("mean_step", "mean step", statistics.fmean(job.rounds_us), "us", "lower"),
             Figure.of(
                 "worst_step", "slowest step, less its waits for storage", after, "us", "lower"

@@ -12,7 +12,7 @@ from emulab.cli.starting import await_cpu, checked_plans, stop_on_signals
 from emulab.plan.plan import Plan
 from emulab.report.terminal import print_runs
 from emulab.results.folder import LOG, REPORT, RESULT, ResultFolder, write_whole
-from emulab.results.format import Capture, Run
+from emulab.results.format import Run
 from emulab.results.summarise import new_result, summarise
 from emulab.runner.observation import Attempt, Progress, Verdict
 from emulab.runner.supervisor import Supervisor
@@ -69,6 +69,8 @@ def run_plans(
         write_whole(folder.path / REPORT, render_page(new_result(runs)))
     except OSError as error:
         say(f"cannot write to {folder.path}: {error.strerror}", stderr=True)
+        if kept := dict.fromkeys(folder.saved_variants):
+            say(f"{folder.path / RESULT} keeps {', '.join(kept)}", stderr=True)
         return runs, Exit.FAILED
     say(f"Wrote {folder.path / RESULT} and {folder.path / REPORT}")
     status = exit_status(runs, stop.is_set())
@@ -97,6 +99,7 @@ def _run_variants(
             exporter.on_attempt(attempt, before)
 
     def on_progress(progress: Progress) -> None:
+        folder.check_room()  # there is no use in going on with a run that cannot be saved
         display.on_progress(progress)
         if exporter:
             exporter.on_progress(progress)
@@ -106,13 +109,7 @@ def _run_variants(
         for plan in plans:
             seen = supervisor.run(plan)
             run = summarise(plan, seen)
-            run.captures = [
-                Capture(
-                    link=each.link,
-                    file=folder.add_file("-".join([run.variant, *each.link]), ".pcap", pcap),
-                )
-                for each, pcap in zip(plan.scenario.capture, seen.captures, strict=False)
-            ]
+            folder.add_captures(run, seen.captures)
             runs.append(amend(run))
             if exporter:
                 exporter.on_run(run)

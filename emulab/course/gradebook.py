@@ -24,7 +24,7 @@ def remarks(grade: Grade) -> list[str]:
     return [*judgement.refusals, *judgement.unfinished, *missed, *grade.remarks]
 
 
-def _text(text: str) -> str:
+def cell_text(text: str) -> str:
     """A spreadsheet takes a cell that begins with one of these for a formula."""
     text = printable(text)[:_LONGEST_CELL]
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
@@ -39,9 +39,9 @@ def as_csv(grades: Sequence[Grade]) -> bytes:
         figures = " | ".join(f"{each.goal.goal}: {each.seen}" for each in judgement.findings)
         writer.writerow(
             [
-                *map(_text, (grade.student, grade.exercise, judgement.outcome)),
+                *map(cell_text, (grade.student, grade.exercise, judgement.outcome)),
                 *(judgement.goals_met, grade.goals),
-                *map(_text, (grade.judged_by, grade.file, figures, " | ".join(remarks(grade)))),
+                *map(cell_text, (grade.judged_by, grade.file, figures, " | ".join(remarks(grade)))),
             ]
         )
     return table.getvalue().encode("utf-8-sig")  # without the BOM, Excel garbles accents

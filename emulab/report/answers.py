@@ -14,13 +14,12 @@ from emulab.report.summary import by_variant
 from emulab.results.format import Run
 
 _MOST_COLUMNS = 3
-_TITLE_CHARACTERS = 120  # across the page
+_CHARACTERS = 120  # across the page
 _BAR = "#0072b2"
-_ROOM_FOR_NUMBERS = 0.25  # of a panel's range
 
 
-def _draw_panel(panel: Axes, label: str, variants: dict[str, list[Run]]) -> None:
-    ends = [0.0]
+def _draw_panel(panel: Axes, label: str, variants: dict[str, list[Run]], characters: int) -> None:
+    ends, texts = [0.0], []
     for row, seeds in enumerate(variants.values()):
         values = [run.figures[label] for run in seeds if label in run.figures]
         flawed = sum(not run.is_sound for run in seeds)
@@ -30,12 +29,14 @@ def _draw_panel(panel: Axes, label: str, variants: dict[str, list[Run]]) -> None
             panel.barh(row, median, 0.68, color=_BAR)
             if min(values) < max(values):
                 panel.plot([min(values), max(values)], [row, row], "|-", color="black", lw=1)
-            words.insert(0, show_number(median))
+            least, most = show_number(min(values)), show_number(max(values))
+            words.insert(0, show_number(median) + f" ({least} to {most})" * (least != most))
         ends += values
-        text, colour = f"  {', '.join(words) or '-'}", ALARM if flawed else "black"
-        panel.text(max([0, *values]), row, text, va="center", color=colour)
-    span = max(ends) - min(ends) or 1
-    panel.set_xlim(min(ends), max(ends) + _ROOM_FOR_NUMBERS * span)
+        texts.append(text := ", ".join(words) or "-")
+        colour, end = ALARM if flawed else "black", (max([0, *values]), row)
+        panel.annotate(text, end, (5, 0), textcoords="offset points", va="center", color=colour)
+    span, taken = max(ends) - min(ends) or 1, min(max(map(len, texts)) / characters, 0.6)
+    panel.set_xlim(min(ends), min(ends) + span / (1 - taken))
     panel.set_yticks(range(len(variants)), list(variants))
     panel.set_ylim(len(variants) - 0.5, -0.5)
     panel.set_xticks([])
@@ -49,9 +50,9 @@ def _draw(labels: list[str], variants: dict[str, list[Run]]) -> Figure:
     figure = Figure(figsize=(12, bands * (0.6 + 0.3 * len(variants))), layout="constrained")
     panels = list(figure.subplots(bands, columns, sharey=True, squeeze=False).flat)
     for panel, label in zip(panels, labels, strict=False):
-        title = textwrap.fill(label, _TITLE_CHARACTERS // columns)
+        title = textwrap.fill(label, _CHARACTERS // columns)
         panel.set_title(title, loc="left", fontweight="bold", fontsize=10)
-        _draw_panel(panel, label, variants)
+        _draw_panel(panel, label, variants, _CHARACTERS // columns)
     for panel in panels[len(labels) :]:
         panel.set_visible(False)
     return figure

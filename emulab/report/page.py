@@ -8,6 +8,7 @@ import yaml
 
 from emulab.report import answers, breakdown, causes, drawing, figures, summary, sweep
 from emulab.report.comparison import Pairing
+from emulab.report.differences import differences
 from emulab.report.rows import show_us
 from emulab.results.format import Queue, Result, Run
 from emulab.units import show_size
@@ -72,6 +73,7 @@ def render_page(result: Result, real: Sequence[Pairing] = ()) -> bytes:
         curves=(curves := sweep.sweep_curves(result.runs, "svg", real)) and _inline(curves),
         real=real,
         answers=(panels := answers.answer_bars(result.runs, "svg")) and _inline(panels),
+        differences=differences(result.runs),
         warnings=_warnings(result.runs),
         bars=(bars := breakdown.time_bars(result.runs, "svg")) and _inline(bars),
         findings=[

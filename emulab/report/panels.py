@@ -13,7 +13,7 @@ from emulab.report.summary import job_kinds
 from emulab.results.format import JobResult, Run
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555")
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555")
 ALARM = "#b3261e"
 _EVENTS = {"pfc_pauses": "pauses", "ecn_marks": "marks", "drops": "drops"}
 _MOST_FLOWS = 32  # with a line each
@@ -29,7 +29,7 @@ class Row:
 
 
 def _colours(names: Iterable[str]) -> dict[str, str]:
-    return {name: _COLOURS[n % len(_COLOURS)] for n, name in enumerate(dict.fromkeys(names))}
+    return {name: COLOURS[n % len(COLOURS)] for n, name in enumerate(dict.fromkeys(names))}
 
 
 def _edges_ms(run: Run) -> NDArray[np.float64]:

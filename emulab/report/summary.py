@@ -122,7 +122,12 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         ("verdict", [_words([run.fidelity.verdict for run in seeds]) for seeds in variants]),
     ]
     if len(variants) < len(runs):
-        standing.append(("median of", [Cell(f"{len(seeds)} seeds") for seeds in variants]))
+        standing.append(
+            (
+                "median of",
+                [Cell(f"{len(seeds)} seed" + "s" * (len(seeds) > 1)) for seeds in variants],
+            )
+        )
     answers = _rows(variants, _named_figures)
     return [
         *[Section("figures", answers)] * bool(answers),

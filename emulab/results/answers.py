@@ -7,6 +7,8 @@ from emulab import formula
 from emulab.results.format import Run
 from emulab.scenario.figures import OF_A_RUN, VARIANTS
 
+NO_FIGURE = "there is no figure for "
+
 
 def _formulas(run: Run) -> dict[str, str]:
     named = run.scenario.get("figures")
@@ -35,6 +37,6 @@ def _answered(run: Run, variants: dict[str, Any]) -> Run:
                 names = variants[run.variant] | {VARIANTS: variants}
                 figures[label] = float(f"{formula.evaluate(text, names):.6g}")
         except (formula.NoFigure, ValueError) as error:
-            message = f"there is no figure for {label}: {error}"
+            message = f"{NO_FIGURE}{label}: {error}"
             messages += [message] * (label not in figures and message not in messages)
     return run.model_copy(update={"figures": figures, "messages": messages})

@@ -1,5 +1,7 @@
 """Figures as the result file spells them."""
 
+import bisect
+import itertools
 import statistics
 from collections.abc import Sequence
 
@@ -32,3 +34,19 @@ def jitter(times_us: Sequence[float]) -> fmt.Jitter | None:
         spread_us=round(max(times_us) - min(times_us), 3),
         p99_us=p99(times_us),
     )
+
+
+def weighted_quantile(weighted: Sequence[tuple[float, float]], share: float) -> float:
+    ranked = sorted(weighted)
+    passed = list(itertools.accumulate(weight for _, weight in ranked))
+    return ranked[bisect.bisect_left(passed, share * passed[-1])][0]
+
+
+def probe_jitter(rtts_us: Sequence[float], every_us: float) -> fmt.Jitter | None:
+    """A slow probe delays the next, so it counts for all the time that it took."""
+    if (plain := jitter(rtts_us)) is None or plain.worst_us <= every_us:
+        return plain
+    weighted = [(rtt, max(rtt, every_us)) for rtt in rtts_us]
+    plain.median_us = weighted_quantile(weighted, 0.5)
+    plain.p99_us = plain.p99_us and weighted_quantile(weighted, 0.99)
+    return plain

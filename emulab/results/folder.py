@@ -8,13 +8,13 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from emulab.errors import BadInput
-from emulab.results.format import FORMAT, Result
+from emulab.results.format import FORMAT, Capture, Result, Run
 
 RESULT, REPORT, LOG = "result.json", "report.html", "lab.log"
 _DEFAULT_PARENT = Path("results")
@@ -115,6 +115,14 @@ class ResultFolder:
         )
         write_whole(self.path / name, content)
         return name
+
+    def add_captures(self, run: Run, pcaps: Sequence[bytes]) -> None:
+        """Write a run's captures, and name their files in it."""
+        links = [each["link"] for each in run.scenario["capture"]]
+        run.captures = [
+            Capture(link=link, file=self.add_file("-".join([run.variant, *link]), ".pcap", pcap))
+            for link, pcap in zip(links, pcaps, strict=False)
+        ]
 
     def save(self, result: Result) -> None:
         text = result.model_dump_json(exclude_unset=True, indent=1)

@@ -5,12 +5,13 @@ from typing import Any
 
 from emulab.plan.plan import Plan
 from emulab.results import format as fmt
-from emulab.results.figures import gbps, jitter, us
+from emulab.results.figures import gbps, jitter, probe_jitter, us
 from emulab.results.flows import flow_figures
 from emulab.results.limits import limits
 from emulab.results.steps import step_figures
 from emulab.results.storage import attached_figures, storage_figures
 from emulab.runner.observation import JobRecord, Observation, Span
+from emulab.scenario.jobs import ProbeJob
 from emulab.workload.collectives import bus_factor
 from emulab.workload.graph import Job
 from emulab.workload.storage_jobs import STORAGE_KINDS
@@ -62,12 +63,15 @@ def job_result(plan: Plan, job: Job, seen: Observation, notes: list[str]) -> fmt
         figures["limits"] = busiest
     if job.scale < 1:
         figures["scale"] = job.scale
+    own = plan.scenario.jobs[job.name]
     return fmt.JobResult(
         kind=job.kind,
         duration_us=None if end is None else round(us(end) - (starts_us or [us(end)])[0], 3),
         **figures,
         start_us=starts_us,
-        jitter=jitter(times_us),
+        jitter=probe_jitter(times_us, us(own.every))
+        if isinstance(own, ProbeJob)
+        else jitter(times_us),
         connections=[
             fmt.Connection(
                 src=connection.src,

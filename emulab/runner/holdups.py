@@ -36,6 +36,7 @@ class Holdups:
         self._alone = functools.cache(self._time_alone)
         self._senders: set[int] = set()  # connections that may have something under way
         self._resent: dict[int, int] = defaultdict(int)
+        self._began_on: dict[int, Path] = {}
         self.seconds: dict[Holdup, float] = defaultdict(float)
 
     def _time_alone(self, connection: int, size: int) -> float:
@@ -49,7 +50,7 @@ class Holdups:
         if (due := self._due.get(name)) is None:
             return
         if not self._is_busy(connection):
-            due[connection] = now
+            due[connection], self._began_on[connection] = now, self._path(connection)
             self._resent[connection] = self._lab.pump.senders[connection].retransmitted
         due[connection] = max(due.get(connection, now), now) + _OVERDUE * self._alone(
             connection, size
@@ -90,7 +91,7 @@ class Holdups:
         reason, port_id = next(self._findings(connection, path, sharers))
         rivals = {
             (each.job, each.traffic_class)
-            for each in map(self._plan.connections.__getitem__, sharers[port_id])
+            for each in map(self._plan.connections.__getitem__, sharers.get(port_id, ()))
         }
         return Holdup(own.job, own.traffic_class, reason, port_id, tuple(sorted(rivals)))
 
@@ -115,6 +116,8 @@ class Holdups:
         is_queued = max(waits.values()) > 2 * self._plan.burst_seconds
         # With all sent and none of it in a queue, it waits for a timeout.
         is_lost = sender.next == sender.posted and not any(waits.values())
+        before = self._began_on.get(connection, ()) if is_lost else ()  # it may have been rerouted
+        yield from (("down", port.id) for port in before if lab.switch.ports[port.id].is_down)
         if any(drops.values()) and (sender.retransmitted > self._resent[connection] or is_lost):
             yield "loss", max(drops, key=drops.__getitem__)
         yield from (("pause", port) for port in reversed(queues) if queues[port].closed)

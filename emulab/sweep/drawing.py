@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from emulab.report.figures import rendered
-from emulab.report.panels import _COLOURS as COLOURS
+from emulab.report.panels import COLOURS
 from emulab.sweep.axes import Axis
 from emulab.sweep.curves import Chart, Measure, spread
 

@@ -9,7 +9,7 @@ from emulab import formula
 from emulab.errors import BadInput
 from emulab.report.summary import is_sound, remarks
 from emulab.results import numbers
-from emulab.results.answers import with_figures
+from emulab.results.answers import NO_FIGURE, with_figures
 from emulab.results.folder import LOG, RESULT, load_result, write_whole
 from emulab.results.format import Result, Run
 from emulab.results.keeping import OpenFolder
@@ -20,7 +20,6 @@ from emulab.sweep.manifest import adopt_folder
 from emulab.sweep.point import Outcome
 
 TABLE, PAGE, POINTS = "sweep.csv", "sweep.html", "points"
-_NO_FIGURE = "there is no figure for "
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class Store:
         stored = [(point, result) for point in points if (result := self._stored(point))]
         runs = [result.runs[0] for _, result in stored]
         for run in runs:  # alone, it could not have those
-            run.messages = [each for each in run.messages if not each.startswith(_NO_FIGURE)]
+            run.messages = [each for each in run.messages if not each.startswith(NO_FIGURE)]
         for (point, result), run in zip(stored, with_figures(runs), strict=True):
             self.rows[point.name] = _row(point, run, str(result.machine.get("worker", "")))
 

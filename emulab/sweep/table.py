@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
-from emulab.course.gradebook import _text as safe_text
+from emulab.course.gradebook import cell_text
 from emulab.sweep.axes import Axis
 from emulab.sweep.store import Row
 
@@ -45,6 +45,6 @@ def as_csv(axes: Sequence[Axis], rows: Sequence[Row]) -> bytes:
     ]
     table = io.StringIO()
     csv.writer(table, quoting=csv.QUOTE_NONNUMERIC).writerows(
-        [safe_text(cell) if isinstance(cell, str) else cell for cell in line] for line in lines
+        [cell_text(cell) if isinstance(cell, str) else cell for cell in line] for line in lines
     )
     return table.getvalue().encode("utf-8-sig")  # without the BOM, Excel garbles accents

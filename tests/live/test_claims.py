@@ -127,6 +127,12 @@ def test_a_failure_stalls_the_job_for_as_long_as_the_recovery_takes(figures):
     assert node > healthy + 200
 
 
+def test_a_link_that_swallows_the_last_packets_costs_a_timeout_and_is_named(run_lab):
+    run = run_lab("failure", "--variant=link, last packets")
+    assert max(run["jobs"]["train"]["step_us"]) > 67_000
+    assert run["jobs"]["train"]["held_up_by"][0]["reason"] == "down"
+
+
 def test_infiniband_needs_lanes_as_roce_needs_classes(figures):
     names = ["ib, one lane", "ib, two lanes", "hybrid"]
     one, two, hybrid = figures("roce-vs-infiniband", names, "jobs.train.steps=4")

@@ -195,6 +195,20 @@ def test_a_full_disk_starts_nothing(scenario_file, small_disk):
     assert "No space left on device; free some" in done.stderr
 
 
+def test_a_disk_that_fills_ends_the_run_and_finished_variants_are_kept(
+    start, scenario_file, small_disk
+):
+    path = scenario_file(jobs={"train": ENDLESS | {"steps": 10**6}}, variants=SHORT_LONG_NEVER)
+    run = start(path, "--out", small_disk / "out")
+    wait_for(lambda: run.frames_moved() > 1000)
+    fill(small_disk)
+    status, output = run.finish()
+    assert (status, "Traceback" in output, run.processes()) == (1, False, {})
+    assert "No space left on device" in output
+    assert "result.json keeps short" in output
+    assert list(runs_in(small_disk / "out")) == ["short"]
+
+
 def test_a_port_that_stops_sending_stalls_the_run_and_is_named(start, scenario_file, tmp_path):
     path = scenario_file(jobs={"one": flows((0, 1), size="100MB")}, nic={"timeout": "100s"})
     run = start(path, "--out", tmp_path / "out", "--set", "clock.dilation=1000")
