@@ -102,6 +102,18 @@ def _refuse_counters() -> None:
     Datapath.send_msg = checked
 
 
+def _name_datapaths_early() -> None:
+    """os-ken sets a datapath's id after it has told the apps, whose threads may be quicker."""
+    to_event = ofp_event.ofp_msg_to_ev
+
+    def named(message: Any) -> Any:
+        if type(message).__name__ == "OFPSwitchFeatures":
+            message.datapath.id = message.datapath_id
+        return to_event(message)
+
+    ofp_event.ofp_msg_to_ev = named
+
+
 def _quit(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
     os._exit(1)
@@ -150,6 +162,7 @@ def main() -> None:
     )
 
     ryu_alias.install()
+    _name_datapaths_early()
     if briefing.scenario.datapath == "cache":
         _refuse_counters()
     files = briefing.scenario.controller.app_files()

@@ -84,6 +84,10 @@ INLINE int64_t dequeue(struct lab *lab, struct port *port, uint32_t index,
     start = max64(ready, port->free_at);
   int64_t earliest = cross_backplane(lab, port, cargo, now);
   port->free_at = max64(port->free_at, earliest);
+  /* A closed gate still passes one frame, whenever something next stirs the port. That frame was
+   * waiting for the pause, and not for the machine. */
+  if (queue->closed)
+    start = max64(start, now - lab->slack);
   start = catch_up(lab, max64(start, earliest), now, LAG_PORT);
 
   int64_t duration = cargo_time(cargo, port->ps_per_kib);
