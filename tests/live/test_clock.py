@@ -138,3 +138,21 @@ def test_trains_keep_pfc_lossless_and_warn_of_a_buffer_that_overflows(run_lab):
     assert runs["lossless"]["totals"]["drops"] == 0 < runs["lossless"]["totals"]["pfc_pauses"]
     assert runs["lossy"]["totals"]["drops"] > 0
     assert "buffers overflowed" in runs["lossy"]["messages"][0]
+
+
+def test_long_pauses_that_acks_cross_are_no_lost_time(run_lab):
+    incast = {"kind": "incast", "size": "3MB"}
+    run = run_lab(
+        topology={"leaves": 2, "spines": 1, "parallel": 6, "hosts_per_leaf": 13},
+        controller={"load_balancing": "pinned"},
+        switch={"buffer": "8MiB"},
+        classes={"rdma": {"ecn": False}},
+        clock={"train": "64KiB"},
+        jobs={
+            "there": incast | {"sources": ["h1-h12"], "target": "h13"},
+            "back": incast | {"sources": ["h14-h25"], "target": "h0"},
+        },
+    )
+    assert run["fidelity"]["lost_us"]["ports"] == 0
+    wire_us = 12 * 3e6 * 4178 / 4096 * 8 / 100e3
+    assert run["jobs"]["there"]["time_us"][0] == pytest.approx(wire_us, rel=0.01)
