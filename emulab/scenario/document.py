@@ -118,13 +118,14 @@ class _Converter:
             return None if node.tag.endswith(":null") else yaml_text.text_of(node)
         if isinstance(node, yaml.SequenceNode):
             yaml_text.check_punctuation(node)
-            for index, item in enumerate(node.value):
-                origins[(*key, index)] = self.at(item.start_mark)
-            return [self.convert(item, (*key, index)) for index, item in enumerate(node.value)]
+            items = {(*key, index): item for index, item in enumerate(node.value)}
+            origins.update({inner: self.at(item.start_mark) for inner, item in items.items()})
+            return [self.convert(item, inner) for inner, item in items.items()]
         mapping = {}
         for name, (name_node, value) in self._entries(node, key, 0).items():
-            origins[(*key, name)] = self.at(name_node.start_mark, yaml_text.is_blank(value))
-            mapping[name] = self.convert(value, (*key, name))
+            inner = (*key, name)
+            origins[inner] = self.at(name_node.start_mark, yaml_text.is_blank(value))
+            mapping[name] = self.convert(value, inner)
         return mapping
 
     def _entries(self, node: yaml.Node, key: Key, depth: int) -> _Entries:
