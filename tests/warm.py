@@ -11,9 +11,12 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["emulab.cli.main", "emulab.cli.experiment", "emulab.report.page"])
 
 
-def _main(arguments, environment, outputs):
+def _main(arguments, environment, outputs, draws):
     from emulab.cli.main import main
+    from emulab.report import page
 
+    if not draws:
+        page.render_page = lambda *_: b""
     for descriptor, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
     os.environ.clear()
@@ -22,10 +25,12 @@ def _main(arguments, environment, outputs):
     main()
 
 
-def warm_emulab(*arguments):
+def warm_emulab(*arguments, draws=True):
+    """Drawing a report takes as long as a small run, so a test may do without."""
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, name) for name in ("stdout", "stderr")]
-        child = _FORKS.Process(target=_main, args=([*map(str, arguments)], {**os.environ}, outputs))
+        given = [*map(str, arguments)], {**os.environ}, outputs, draws
+        child = _FORKS.Process(target=_main, args=given)
         child.start()
         child.join(900)
         child.kill()

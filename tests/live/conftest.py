@@ -19,10 +19,10 @@ def run_lab(scenario_file, tmp_path):
     """Run a shipped scenario, or keys over the small leaf-spine. Return the run, or all by name."""
     numbers = itertools.count()
 
-    def run(*arguments, status=0, **keys):
+    def run(*arguments, status=0, draws=False, **keys):
         out = tmp_path / f"out{next(numbers)}"
         done = warm_emulab(
-            "run", *([scenario_file(**keys)] if keys else []), *arguments, "--out", out
+            "run", *([scenario_file(**keys)] if keys else []), *arguments, "--out", out, draws=draws
         )
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr

@@ -9,7 +9,9 @@ def figures(run_lab):
 
     def run(scenario, variants, *settings):
         chosen = [f"--variant={name}" for name in variants]
-        runs = run_lab(scenario, *chosen, *(f"--set={each}" for each in ("seeds=1", *settings)))
+        runs = run_lab(
+            scenario, *chosen, *(f"--set={each}" for each in ("seeds=1", *settings)), draws=True
+        )
         assert not any("no figure" in line for each in runs.values() for line in each["messages"])
         return [list(runs[name]["figures"].values()) for name in variants]
 
@@ -20,7 +22,8 @@ def test_qos_leaves_some_contention_and_a_fabric_of_its_own_leaves_none(figures)
     names = ["alone", "management", "vlan", "vlan-qos", "dedicated"]
     runs = figures("isolation", names, "jobs.train.steps=4", "jobs.probe.count=100")
     alone, management, vlan, qos, dedicated = (worst_step for worst_step, *_ in runs)
-    assert vlan > 1.2 * qos
+    assert vlan - alone > 2 * (qos - alone)
+    assert runs[2][-1] > 5 * runs[3][-1]  # a probe waits behind storage, or does not
     assert qos > 1.01 * dedicated
     assert dedicated == pytest.approx(alone, rel=0.002)
     assert management > alone

@@ -10,7 +10,9 @@ WIRE_US = 821
 
 
 def test_an_allreduce_outlives_a_failed_link_and_reports_the_failover(run_lab):
-    run = run_lab("link-failure", "--variant", "link-down", "--set", "jobs.sync.repeat=5")
+    run = run_lab(
+        "link-failure", "--variant", "link-down", "--set", "jobs.sync.repeat=5", draws=True
+    )
     (event,) = run["events"]
     assert 100 < event["failover_us"] < 1200
     assert event["after_Gbps"] == pytest.approx(event["before_Gbps"] / 2, rel=0.15)

@@ -83,7 +83,9 @@ def test_ping_and_iperf3_see_the_configured_fabric_through_the_dilation(run_lab)
 
 
 def test_a_program_that_fails_fails_the_run_and_keeps_its_output(run_lab):
-    run = run_lab(jobs={"bad": command("h0", "echo '<b>' $EMULAB_DILATION; exit 7")}, status=1)
+    run = run_lab(
+        jobs={"bad": command("h0", "echo '<b>' $EMULAB_DILATION; exit 7")}, status=1, draws=True
+    )
     job = run["jobs"]["bad"]
     assert (job["exit_status"], job["output"]) == (7, f"<b> {run['fidelity']['dilation']:.0f}\n")
     assert "&lt;b&gt;" in (run["folder"] / "report.html").read_text()

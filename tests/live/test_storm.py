@@ -4,7 +4,7 @@ import pytest
 
 
 def test_a_checkpoint_collapses_allreduce_and_qos_cures_it(run_lab):
-    runs = run_lab()
+    runs = run_lab(draws=True)
     assert list(runs) == ["alone", "lossy", "pfc-only", "qos", "dedicated"]
     worst = {name: max(run["jobs"]["train"]["step_us"]) for name, run in runs.items()}
     assert worst["lossy"] >= 2 * worst["alone"]
