@@ -60,7 +60,8 @@ def test_background_traffic_keeps_its_rate_until_the_other_jobs_end(run_lab, tra
 
 def test_tcp_incast_collapses_and_later_with_a_larger_buffer(run_lab):
     goodput = {}
-    for name, run in run_lab("tcp-incast").items():
+    chosen = [f"--variant={name}" for name in ("2 servers", "12 servers", "12, big buffer")]
+    for name, run in run_lab("tcp-incast", *chosen, "--set=jobs.read.repeat=3").items():
         servers = len(run["scenario"]["jobs"]["read"]["sources"])
         goodput[name] = servers * 256e3 * 8 / statistics.median(run["jobs"]["read"]["time_us"])
     assert goodput["2 servers"] > 5 * goodput["12 servers"]
