@@ -19,8 +19,7 @@ from emulab.plan.describe import facts
 from emulab.plan.pitfalls import pitfalls
 from emulab.plan.plan import Plan, Purpose, make_plans
 from emulab.results import format as fmt
-from emulab.results.folder import LOG, write_whole
-from emulab.results.keeping import OpenFolder
+from emulab.results.folder import LOG, ResultFolder, write_whole
 from emulab.results.summarise import new_result, summarise
 from emulab.runner.observation import Observation
 from emulab.runner.supervisor import Supervisor
@@ -80,7 +79,9 @@ class Experiment:
         runs: list[fmt.Run] = []
         output: list[str] = []
         with contextlib.ExitStack() as held:
-            folder = None if out is None else held.enter_context(OpenFolder(Path(out).expanduser()))
+            folder = (
+                None if out is None else held.enter_context(ResultFolder(Path(out).expanduser()))
+            )
             seen = _observe(plans, stop or threading.Event(), output)
             for plan, observation in held.enter_context(contextlib.closing(seen)):
                 runs.append(summarise(plan, observation))

@@ -9,9 +9,8 @@ from emulab.acceptance.step import NoFigures, Step
 from emulab.cli.progress import ProgressDisplay
 from emulab.cli.starting import await_cpu, stop_on_signals
 from emulab.plan.plan import Plan
-from emulab.results.folder import LOG, REPORT, write_whole
+from emulab.results.folder import LOG, REPORT, ResultFolder, write_whole
 from emulab.results.format import Run
-from emulab.results.keeping import OpenFolder
 from emulab.results.summarise import new_result, summarise
 from emulab.runner.observation import Attempt, Progress, Verdict
 from emulab.runner.supervisor import Supervisor
@@ -54,7 +53,7 @@ class Bench:
         if progress.seconds > self._deadline:
             self._cut_off.set()
 
-    def _run(self, plan: Plan, folder: OpenFolder, runs: list[Run]) -> Run:
+    def _run(self, plan: Plan, folder: ResultFolder, runs: list[Run]) -> Run:
         if self.stop.is_set():
             raise NoFigures("not measured", "interrupted")
         self._cut_off.clear()
@@ -72,7 +71,7 @@ class Bench:
         runs: list[Run] = []
         self._deadline = step.deadline
         self._output.clear()
-        with OpenFolder(parent / name) as folder:
+        with ResultFolder(parent / name) as folder:
             taken = step.take(lambda plan: self._run(plan, folder, runs))
             if not runs:
                 folder.path.rmdir()

@@ -10,6 +10,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -18,6 +19,7 @@ from emulab.results.format import FORMAT, Capture, Result, Run
 
 RESULT, REPORT, LOG = "result.json", "report.html", "lab.log"
 _DEFAULT_PARENT = Path("results")
+_Folder = TypeVar("_Folder", bound="ResultFolder")
 
 
 def _give_to_caller(target: Path | int) -> None:
@@ -53,7 +55,7 @@ def _names_like(text: str) -> Iterator[str]:
 
 
 class ResultFolder:
-    """Holds a lock on the folder until the process ends, so two runs never share one."""
+    """Holds a lock on the folder until a `with` or the process ends, so no two runs share one."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -84,6 +86,12 @@ class ResultFolder:
             raise BadInput(
                 f"cannot write to {path}: {error.strerror}; free some, or choose another --out"
             ) from None
+
+    def __enter__(self: _Folder) -> _Folder:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        os.close(self._lock)
 
     def check_room(self) -> None:
         """Raise OSError if the next `save` is sure to fail: it writes beside the last, and more."""
@@ -132,7 +140,8 @@ class ResultFolder:
         self.saved_variants, self._saved_bytes = [run.variant for run in result.runs], len(text)
 
 
-def load_result(path: Path) -> Result:
+def read_stored(path: Path, newest_format: int) -> Any:
+    """Return the JSON of a file that emulab wrote, unless a later release did."""
     try:
         document = json.loads(path.read_bytes())
     except OSError as error:
@@ -140,10 +149,15 @@ def load_result(path: Path) -> Result:
     except (ValueError, RecursionError):
         raise BadInput(f"{path} is not JSON, or is cut off") from None
     written = document.get("format") if isinstance(document, dict) else None
-    if isinstance(written, int) and written > FORMAT:
+    if isinstance(written, int) and written > newest_format:
         raise BadInput(
-            f"{path} has format {written}, and this release reads {FORMAT}; upgrade emulab"
+            f"{path} has format {written}, and this release reads {newest_format}; upgrade emulab"
         )
+    return document
+
+
+def load_result(path: Path) -> Result:
+    document = read_stored(path, FORMAT)
     try:
         return Result.model_validate(document)
     except ValidationError as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from emulab.errors import BadInput
-from emulab.results.folder import write_whole
+from emulab.results.folder import read_stored, write_whole
 from emulab.sweep import digests
 from emulab.sweep.grid import Grid
 
@@ -28,15 +28,8 @@ def _manifest(grid: Grid) -> dict[str, Any]:
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:
-    try:
-        stored = json.loads(path.read_bytes())
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError):
-        raise BadInput(f"{path} is not JSON, or is cut off") from None
+    stored = read_stored(path, FORMAT)
     written = stored.get("format") if isinstance(stored, dict) else None
-    if isinstance(written, int) and written > FORMAT:
-        raise BadInput(f"{path} has format {written}, and this release reads {FORMAT}")
     if written != FORMAT or not isinstance(stored.get("files"), dict):
         raise BadInput(f"{path} is not the record of a sweep")
     return dict(stored)

@@ -10,9 +10,8 @@ from emulab.errors import BadInput
 from emulab.report.summary import is_sound, remarks
 from emulab.results import numbers
 from emulab.results.answers import NO_FIGURE, with_figures
-from emulab.results.folder import LOG, RESULT, load_result, write_whole
+from emulab.results.folder import LOG, RESULT, ResultFolder, load_result, write_whole
 from emulab.results.format import Result, Run
-from emulab.results.keeping import OpenFolder
 from emulab.scenario.figures import VARIANTS
 from emulab.sweep import digests
 from emulab.sweep.grid import Grid, Point
@@ -112,7 +111,7 @@ class Store:
         result = Result.model_validate_json(outcome.result)
         if outcome.worker:
             result.machine["worker"] = outcome.worker
-        with OpenFolder(path) as folder:
+        with ResultFolder(path) as folder:
             folder.add_captures(result.runs[0], outcome.captures)
             if outcome.log:
                 write_whole(path / LOG, outcome.log.encode())
