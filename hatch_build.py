@@ -9,7 +9,7 @@ from typing import Any
 import ziglang
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-NATIVE = Path("emulab/datapath/native")
+NATIVE = Path("emulab/engine/mininet/native")
 SHIPPED = ("controllers", "topologies", "experiments")
 KERNEL_HEADERS = {"x86_64": "x86-linux-any", "aarch64": "aarch64-linux-any"}
 

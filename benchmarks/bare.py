@@ -15,8 +15,8 @@ from pathlib import Path
 
 from fabric import FRAME_BYTES, LINKS, PATHS, SECONDS
 
-from emulab.lab import sandbox
-from emulab.lab.system import batch
+from emulab.engine.mininet import sandbox
+from emulab.engine.mininet.system import batch
 
 _ROUTE_OFFSET = 64  # in the frame
 _AT_ONCE = 256

@@ -1,7 +1,7 @@
 """The 16-host permutation, for the set-ups that are measured beside the lab."""
 
 from emulab import wire
-from emulab.validation.cases import FLOW_BYTES, REFERENCE_PAYLOAD, permutation
+from emulab.tools.validate.cases import FLOW_BYTES, REFERENCE_PAYLOAD, permutation
 
 SECONDS = 2  # that each is measured for
 FRAME_BYTES = REFERENCE_PAYLOAD + wire.DATA_OVERHEAD

@@ -19,9 +19,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from emulab.lab import sandbox
+from emulab.engine.mininet import sandbox
 from emulab.results.format import Result, Run
-from emulab.validation.cases import FLOW_BYTES, REFERENCE_PAYLOAD, permutation
+from emulab.tools.validate.cases import FLOW_BYTES, REFERENCE_PAYLOAD, permutation
 
 ROUNDS = 5
 EMULAB = [sys.executable, "-B", "-m", "emulab"]

@@ -19,10 +19,10 @@ from mininet.link import TCLink
 from mininet.net import Mininet
 from mininet.node import OVSSwitch
 
-from emulab.lab import sandbox
-from emulab.lab.ovs import OpenVSwitch
-from emulab.lab.system import inside, run
-from emulab.runner.verdict import TOLERANCE
+from emulab.engine.mininet import sandbox
+from emulab.engine.mininet.system import inside, run
+from emulab.engine.mininet.verdict import TOLERANCE
+from emulab.engine.openflow.ovs import OpenVSwitch
 
 _SATURATING_WINDOW = 32
 # Queued frames stay charged to the one socket that Open vSwitch sends on, which holds about 90.

@@ -14,12 +14,12 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from emulab.lab.cpus import claim_cpu
-from emulab.plan.plan import Plan, make_plans
+from emulab.engine.mininet.cpus import claim_cpu
+from emulab.engine.mininet.supervisor import Supervisor
+from emulab.model.plan import Plan, make_plans
 from emulab.results.format import Run
 from emulab.results.summarise import summarise
-from emulab.runner.supervisor import Supervisor
-from emulab.validation.cases import REFERENCE_PAYLOAD, permutation
+from emulab.tools.validate.cases import REFERENCE_PAYLOAD, permutation
 
 DILATIONS: tuple[int | str, ...] = (10_000, "auto", 5000, 3500, 2800, 2400, 2000, 1000, 200)
 TOLERANCE = 0.05

@@ -6,10 +6,10 @@ from typing import Any
 from os_ken.base.app_manager import OSKenApp
 
 from emulab.control import EcnCurve, QueueStats, lab
+from emulab.model.topology.buffers import ecn_thresholds
 from emulab.scenario.fields import NVLINK
-from emulab.topology.buffers import ecn_thresholds
 
-LEAST_SCALE = 1 / 16
+MIN_SCALE = 1 / 16
 BUSY = 0.9  # of the link
 
 
@@ -23,7 +23,7 @@ def retuned(before: Tuning, now: QueueStats, kmin: int, tick_bytes: float) -> Tu
     """Mark sooner while a queue stands above half of kmin. Relax when the link falls idle."""
     scale = before.scale
     if now.depth_bytes > kmin * scale / 2:
-        scale = max(scale / 2, LEAST_SCALE)
+        scale = max(scale / 2, MIN_SCALE)
     elif now.sent_bytes - before.sent_bytes < BUSY * tick_bytes:
         scale = min(scale * 2, 1.0)
     return Tuning(scale, now.sent_bytes)

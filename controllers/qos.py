@@ -8,8 +8,8 @@ from os_ken.controller.handler import CONFIG_DISPATCHER, set_ev_cls
 from os_ken.ofproto import ofproto_v1_3
 
 from emulab.control import CLASSIFY_TABLE, ROUTE_TABLE, EcnCurve, LabApi, lab
+from emulab.model.topology.buffers import ecn_thresholds, headroom, lane_buffer, shared_pool
 from emulab.scenario.fields import NVLINK
-from emulab.topology.buffers import ecn_thresholds, headroom, lane_buffer, shared_pool
 
 IPV4 = 0x0800
 

@@ -13,10 +13,10 @@ from os_ken.ofproto import nicira_ext, ofproto_v1_3
 
 from emulab.control import CLASSIFY_TABLE, ROUTE_TABLE, lab
 from emulab.control.api import FLOWLET_GAP
+from emulab.model.topology.fabric import Fabric
+from emulab.model.topology.paths import Path, Paths
+from emulab.model.workload.graph import Connection
 from emulab.scenario.controller import SPREADING
-from emulab.topology.fabric import Fabric
-from emulab.topology.paths import Path, Paths
-from emulab.workload.graph import Connection
 
 IPV4, TCP, UDP = 0x0800, 6, 17
 # Open vSwitch's symmetric_l3l4+udp. Its default hash ignores UDP ports, and so queue pairs.

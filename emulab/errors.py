@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Collection, Iterable
 
-_MOST_LISTED = 40
+_MAX_LISTED = 40
 
 
 class BadInput(Exception):
@@ -23,8 +23,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
     choices = list(known)
     if nearest := difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.7):
         return f"did you mean {nearest[0]}?"
-    more = f" and {len(choices) - _MOST_LISTED:,} more" * (len(choices) > _MOST_LISTED)
-    return f"choose from {', '.join(choices[:_MOST_LISTED])}{more}" if choices else "there are none"
+    more = f" and {len(choices) - _MAX_LISTED:,} more" * (len(choices) > _MAX_LISTED)
+    return f"choose from {', '.join(choices[:_MAX_LISTED])}{more}" if choices else "there are none"
 
 
 def spelled_as(word: str, known: Collection[str]) -> str | None:

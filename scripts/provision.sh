@@ -56,7 +56,7 @@ exec 9<scripts/provision.sh
 if has flock; then flock 9 || true; fi
 
 # The environment is rebuilt when the dependencies or the C sources change, or the checkout moves.
-native=emulab/datapath/native
+native=emulab/engine/mininet/native
 fingerprint=$({ pwd; cat pyproject.toml hatch_build.py "$native"/*.[ch]; } | cksum)
 installed=$(cat "$venv/provisioned" 2>/dev/null || true)
 sound='' environment=yes

@@ -1,15 +1,15 @@
 """A stand-in for the lab, whose network behaves as a test says, and whose clock is a counter."""
 
-from emulab.advice.bench import Bench
-from emulab.advice.record import record
-from emulab.advice.search import search
 from emulab.cli.advising import prepare
+from emulab.engine.executor import Executor
+from emulab.engine.observation import Observation
+from emulab.engine.timeline import Timeline
+from emulab.model import delay
 from emulab.results.format import Queue
 from emulab.results.summarise import summarise
-from emulab.runner.executor import Executor
-from emulab.runner.observation import Observation
-from emulab.runner.timeline import Timeline
-from emulab.transport import delay
+from emulab.tools.advise.evaluator import Bench
+from emulab.tools.advise.record import record
+from emulab.tools.advise.search import search
 
 TRAIN = {
     "kind": "training",

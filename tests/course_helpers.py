@@ -1,10 +1,10 @@
 import shutil
 
 from emulab import shipped
-from emulab.course.catalogue import find_exercise
-from emulab.course.trials import as_kept, plan_runs, staged
-from emulab.course.work import open_work, start_work
 from emulab.results.folder import RESULT, load_result
+from emulab.tools.course.catalogue import find_exercise
+from emulab.tools.course.trials import as_kept, plan_runs, staged
+from emulab.tools.course.work import open_work, start_work
 
 LABS = list(shipped.labs())
 

@@ -3,11 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from emulab.plan.plan import make_plans
+from emulab.engine.executor import Executor
+from emulab.engine.observation import Observation
+from emulab.engine.timeline import Timeline
+from emulab.model.plan import make_plans
 from emulab.results.summarise import summarise
-from emulab.runner.executor import Executor
-from emulab.runner.observation import Observation
-from emulab.runner.timeline import Timeline
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 EMULAB = [sys.executable, "-B", "-m", "emulab"]

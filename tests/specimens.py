@@ -9,11 +9,11 @@ from helpers import kernel, nccl, step
 from rich.console import Console
 
 from emulab.cli.inspect import fact_lines
-from emulab.plan.describe import facts
-from emulab.plan.plan import make_plans
-from emulab.report.terminal import print_runs
+from emulab.model.describe import facts
+from emulab.model.plan import make_plans
+from emulab.model.workload.inspection import inspect_file
 from emulab.results.folder import load_result
-from emulab.workload.inspection import inspect_file
+from emulab.results.report.terminal import print_runs
 
 SCENARIO = """\
 name: café

@@ -5,17 +5,17 @@ import json
 import pytest
 from helpers import CHECKOUT, emulab, plan_of
 
-from emulab.acceptance.baseline import compare, counterparts
-from emulab.acceptance.latency import mean, round_trips
-from emulab.acceptance.limits import Limits, read_limits
-from emulab.acceptance.procedure import prepare
-from emulab.acceptance.record import Design, load_acceptance
 from emulab.cli.acceptance import exit_status
+from emulab.engine.observation import JobRecord, Observation, ProgramRecord, Verdict
 from emulab.errors import BadInput
-from emulab.plan.plan import make_plans
+from emulab.model.plan import make_plans
 from emulab.results.format import JobResult
 from emulab.results.summarise import summarise
-from emulab.runner.observation import JobRecord, Observation, ProgramRecord, Verdict
+from emulab.tools.accept.baseline import compare, counterparts
+from emulab.tools.accept.latency import mean, round_trips
+from emulab.tools.accept.limits import Limits, read_limits
+from emulab.tools.accept.procedure import prepare
+from emulab.tools.accept.record import Design, load_acceptance
 
 BASELINE = CHECKOUT / "tests/data/baseline-format-1"
 TRAIN = {"kind": "training", "hosts": ["h0", "h1", "h4", "h5"], "steps": 2}

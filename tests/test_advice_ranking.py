@@ -2,9 +2,9 @@ import pytest
 from advice_helpers import SAVE, SHARED, TRAIN, pretend
 from helpers import flows, plan_of
 
-from emulab.advice.hardware import Hardware
-from emulab.advice.ranking import Entry, rank, winners
-from emulab.advice.scores import (
+from emulab.tools.advise.hardware import Hardware
+from emulab.tools.advise.ranking import Entry, rank, winners
+from emulab.tools.advise.scores import (
     CHECKPOINT,
     HOURS,
     TIME,

@@ -2,11 +2,11 @@ import pytest
 from advice_helpers import SAVE, SHARED, TRAIN, pretend, queue
 from helpers import flows, nccl, plan_of, step, write_trace
 
-from emulab.advice.design import original
-from emulab.advice.diagnosis import diagnose
-from emulab.advice.hardware import Hardware, extra_hardware
-from emulab.advice.remedies import remedies
-from emulab.advice.scores import score
+from emulab.tools.advise.design import original
+from emulab.tools.advise.diagnosis import diagnose
+from emulab.tools.advise.hardware import Hardware, extra_hardware
+from emulab.tools.advise.remedies import remedies
+from emulab.tools.advise.scores import score
 
 GRAPH = {
     "kind": "graph",

@@ -4,11 +4,11 @@ import pytest
 from advice_helpers import SHARED, TRAIN, searched
 from rich.console import Console
 
-from emulab.advice.bench import Stopped
-from emulab.advice.output import print_advice, render_advice
-from emulab.advice.wording import cautions, rows
 from emulab.cli.advising import exit_status, prepare
 from emulab.errors import BadInput
+from emulab.tools.advise.evaluator import Stopped
+from emulab.tools.advise.output import print_advice, render_advice
+from emulab.tools.advise.wording import cautions, rows
 
 ONE_SWITCH = {"leaves": 1, "spines": 0, "hosts_per_leaf": 8}
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from emulab.errors import BadInput
-from emulab.workload.collectives import Group
-from emulab.workload.schedules import split
+from emulab.model.workload.collectives import Group
+from emulab.model.workload.schedules import split
 
 ALGORITHMS = ("ring", "tree", "halving-doubling", "hierarchical")
 many = settings(derandomize=True, deadline=None, max_examples=150, database=None)

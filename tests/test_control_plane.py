@@ -7,9 +7,9 @@ import pytest
 from helpers import flows, plan_of
 
 from emulab import shipped
-from emulab.lab.trace import Actions, parse_actions
-from emulab.plan.plan import make_plans
-from emulab.topology.paths import Paths
+from emulab.engine.openflow.trace import Actions, parse_actions
+from emulab.model.plan import make_plans
+from emulab.model.topology.paths import Paths
 
 routing = runpy.run_path(str(shipped.controllers()["routing"]))
 

@@ -9,11 +9,11 @@ from course_helpers import LABS, edit, pretend_check, recording, started
 from helpers import emulab
 
 from emulab import formula, shipped
-from emulab.course.catalogue import find_exercise
-from emulab.course.judge import Judge
-from emulab.course.trials import is_run_of, refuse_departures, staged
-from emulab.course.work import open_work
 from emulab.errors import BadInput
+from emulab.tools.course.catalogue import find_exercise
+from emulab.tools.course.judge import Judge
+from emulab.tools.course.trials import is_run_of, refuse_departures, staged
+from emulab.tools.course.work import open_work
 
 HEADINGS = ["Goals", "Background", "Predict", "Task", "Hints", "Questions"]
 

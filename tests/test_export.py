@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 from emulab import shipped
 from emulab.cli import export
 from emulab.errors import BadInput
-from emulab.export.bundle import make_bundle
-from emulab.export.sonic import SwitchOptions
-from emulab.export.sonic_buffers import RESUME_GAP
 from emulab.scenario.load import load
+from emulab.tools.export.bundle import make_bundle
+from emulab.tools.export.sonic import SwitchOptions
+from emulab.tools.export.sonic_buffers import RESUME_GAP
 
 SYNC = {"kind": "collective", "hosts": ["h0", "h4"], "size": "1MB"}
 SAVE = {"kind": "checkpoint", "of": "sync", "targets": ["h1"], "size_per_rank": "1MB", "at_step": 1}
@@ -105,7 +105,7 @@ def test_the_pool_and_the_reserves_add_up_to_the_buffer(exported):
     assert groups["Ethernet0|3"]["xoff"] == "100000"
     assert [groups[key]["dynamic_th"] for key in ("Ethernet0|3", "Ethernet4|3")] == ["-3", "-1"]
     assert set(config["CABLE_LENGTH"]["AZURE"].values()) == {"0m"}
-    layout = (CHECKOUT / "emulab/datapath/native/layout.h").read_text()
+    layout = (CHECKOUT / "emulab/engine/mininet/native/layout.h").read_text()
     assert f"#define RESUME_GAP {RESUME_GAP} " in layout
 
 

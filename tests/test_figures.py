@@ -6,10 +6,10 @@ import pytest
 from helpers import plan_of, play
 
 from emulab.errors import BadInput
-from emulab.plan.plan import make_plans
-from emulab.report.differences import differences
-from emulab.report.page import render_page
-from emulab.report.summary import sections
+from emulab.model.plan import make_plans
+from emulab.results.report.differences import differences
+from emulab.results.report.page import render_page
+from emulab.results.report.summary import sections
 from emulab.results.summarise import new_result
 
 SYNC = {"kind": "collective", "op": "sendrecv", "hosts": ["h0", "h4"], "size": "1MB"}

@@ -4,9 +4,9 @@ import pytest
 from helpers import plan_of
 
 from emulab.errors import BadInput
-from emulab.readers.hpcc_flows import parse_flows, parse_sizes
-from emulab.readers.hpcc_topology import parse_topology
-from emulab.workload.inspection import inspect_file
+from emulab.formats.hpcc_flows import parse_flows, parse_sizes
+from emulab.formats.hpcc_topology import parse_topology
+from emulab.model.workload.inspection import inspect_file
 
 STAR = "0\n0 1 100Gbps 0.001ms 0\n2 0 25000000000.0 1000ns 0.01\n0 3 100Gbps 1us 0\n"
 PROSE = "0 9 100Gbps 1us 0\n\nFirst line: the counts.\n"

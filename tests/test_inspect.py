@@ -4,7 +4,7 @@ import pytest
 from helpers import nccl, write_trace
 
 from emulab.errors import BadInput
-from emulab.workload.inspection import inspect_file
+from emulab.model.workload.inspection import inspect_file
 
 
 def test_a_trace_with_sized_kernels(sample):

@@ -14,7 +14,7 @@ from emulab.congestion.hpcc import Hpcc
 from emulab.congestion.registry import SHIPPED
 from emulab.congestion.timely import Timely
 from emulab.errors import BadInput
-from emulab.plan.plan import make_plans
+from emulab.model.plan import make_plans
 
 US = 1e-6
 

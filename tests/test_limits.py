@@ -6,9 +6,9 @@ import pytest
 from helpers import plan_of
 
 from emulab.errors import BadInput
-from emulab.readers import files
+from emulab.formats import files
+from emulab.model.workload.inspection import inspect_file
 from emulab.scenario import yaml_text
-from emulab.workload.inspection import inspect_file
 
 LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20))
 

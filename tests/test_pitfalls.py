@@ -6,7 +6,7 @@ import pytest
 from helpers import plan_of
 from warm import warm_emulab
 
-from emulab.plan.pitfalls import pitfalls
+from emulab.model.lint import pitfalls
 
 JOBS = {
     "train": {"kind": "collective", "hosts": ["h0", "h4"], "size": "1MB"},

@@ -4,9 +4,9 @@ import pytest
 from helpers import flows, plan_of
 
 from emulab.errors import BadInput
-from emulab.plan.describe import facts
-from emulab.plan.plan import make_plans
-from emulab.topology.paths import Paths
+from emulab.model.describe import facts
+from emulab.model.plan import make_plans
+from emulab.model.topology.paths import Paths
 
 
 def test_hosts_are_numbered_leaf_by_leaf(scenario_file):

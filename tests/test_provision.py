@@ -8,7 +8,7 @@ import sys
 import pytest
 from helpers import CHECKOUT
 
-NATIVE = "emulab/datapath/native"
+NATIVE = "emulab/engine/mininet/native"
 # Stands in for an environment's Python. Its pip notes the call, and leaves what a build would.
 PYTHON = f"""#!/bin/sh
 case "$*" in

@@ -6,9 +6,9 @@ import pytest
 from specimens import AICB, FRAMES, LOG, chakra_node, chakra_trace, pcap, pcapng, read_as
 
 from emulab.errors import BadInput
-from emulab.readers.aicb import parse_workload
-from emulab.readers.hpcc_flows import parse_flows
-from emulab.readers.nccl_tests import parse_logs
+from emulab.formats.aicb import parse_workload
+from emulab.formats.hpcc_flows import parse_flows
+from emulab.formats.nccl_tests import parse_logs
 
 ROWS = [(1_000_000, 100, 10, 12.5), (2_000_000, 125, 16, 20)]
 DEBUG = "7node:11:11 [0] NCCL INFO 512 Bytes -> Algo 0 proto 0 time 25.2\n"

@@ -8,10 +8,10 @@ from helpers import emulab
 
 from emulab.cli.experiment import exit_status
 from emulab.errors import BadInput
-from emulab.report.page import render_page
 from emulab.results.figures import probe_jitter
 from emulab.results.folder import ResultFolder, load_result
 from emulab.results.jobs import jitter
+from emulab.results.report.page import render_page
 
 # Never regenerated: every release must open it.
 STORED = Path(__file__).parent / "data/result-format-1.json"

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from specimens import ODD_VALUES, SCENARIO, SPECIMENS, TEXTS, keys_in, read_as
 
 from emulab.errors import BadInput
-from emulab.plan.plan import make_plans
+from emulab.model.plan import make_plans
 
 SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),

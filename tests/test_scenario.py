@@ -6,7 +6,7 @@ from helpers import flows, plan_of
 
 from emulab import shipped
 from emulab.errors import BadInput
-from emulab.plan.plan import make_plans
+from emulab.model.plan import make_plans
 
 TRAIN = {
     "kind": "training",

@@ -11,18 +11,18 @@ from typer.testing import CliRunner
 
 from emulab.cli.main import app
 from emulab.cli.sweeping import exit_status
+from emulab.engine.mininet import shares
 from emulab.errors import BadInput
-from emulab.lab import shares
 from emulab.results.folder import load_result
 from emulab.results.summarise import new_result
-from emulab.sweep import curves, digests, drawing
-from emulab.sweep.axes import read_axes
-from emulab.sweep.grid import make_grid
-from emulab.sweep.local import ThisMachine
-from emulab.sweep.page import render_page
-from emulab.sweep.point import Order, Outcome, _run, failure, plan_again
-from emulab.sweep.store import Row, Store
-from emulab.sweep.table import as_csv
+from emulab.tools.sweep import curves, digests, drawing
+from emulab.tools.sweep.axes import read_axes
+from emulab.tools.sweep.grid import make_grid
+from emulab.tools.sweep.local import ThisMachine
+from emulab.tools.sweep.page import render_page
+from emulab.tools.sweep.point import Order, Outcome, _run, failure, plan_again
+from emulab.tools.sweep.store import Row, Store
+from emulab.tools.sweep.table import as_csv
 
 SIZE = "jobs.one.flows.0.size"
 MANY = ",".join(map(str, range(101)))

@@ -10,10 +10,10 @@ import pytest
 from sweep_helpers import make_certificates, refusal
 
 from emulab.errors import BadInput, LabError
-from emulab.sweep import cluster, digests, worker
-from emulab.sweep.axes import Axis
-from emulab.sweep.grid import make_grid
-from emulab.sweep.point import Order, Outcome
+from emulab.tools.sweep import cluster, digests, worker
+from emulab.tools.sweep.axes import Axis
+from emulab.tools.sweep.grid import make_grid
+from emulab.tools.sweep.point import Order, Outcome
 
 
 @pytest.fixture(scope="module")

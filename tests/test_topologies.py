@@ -8,8 +8,8 @@ from helpers import emulab, flows, plan_of
 
 from emulab import shipped
 from emulab.errors import BadInput
-from emulab.plan.describe import expected_loads, facts
-from emulab.topology.paths import Paths
+from emulab.model.describe import expected_loads, facts
+from emulab.model.topology.paths import Paths
 
 RAIL = {"kind": "rail", "servers": 4, "gpus_per_server": 4, "servers_per_leaf": 2, "spines": 2}
 LINE = "{kind: graph, hosts: 5, switches: [a, b], links: [%s]}"

@@ -1,8 +1,8 @@
 import pytest
 from helpers import flows, plan_of
 
-from emulab.runner.observation import Counts, JobRecord, RoundRecord, Span
-from emulab.runner.verdict import Losses, judge
+from emulab.engine.mininet.verdict import Losses, judge
+from emulab.engine.observation import Counts, JobRecord, RoundRecord, Span
 
 TRAIN = {
     "kind": "training",

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from emulab.errors import BadInput
-from emulab.workload.inspection import inspect_file
+from emulab.model.workload.inspection import inspect_file
 
 RING = "chakra/custom_ring_allreduce_8npus_1MB"
 

@@ -8,12 +8,14 @@ import tempfile
 from pathlib import Path
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["emulab.cli.main", "emulab.cli.experiment", "emulab.report.page"])
+_FORKS.set_forkserver_preload(
+    ["emulab.cli.main", "emulab.cli.experiment", "emulab.results.report.page"]
+)
 
 
 def _main(arguments, environment, outputs, draws):
     from emulab.cli.main import main
-    from emulab.report import page
+    from emulab.results.report import page
 
     if not draws:
         page.render_page = lambda *_: b""

@@ -12,17 +12,17 @@ from typing import Any
 from emulab import shipped
 from emulab.api.runs import Result
 from emulab.congestion.registry import find_law
+from emulab.engine.mininet import shares
+from emulab.engine.mininet.prerequisites import examine
+from emulab.engine.mininet.supervisor import Supervisor
+from emulab.engine.observation import Observation
 from emulab.errors import BadInput
-from emulab.lab import shares
-from emulab.lab.prerequisites import examine
-from emulab.plan.describe import facts
-from emulab.plan.pitfalls import pitfalls
-from emulab.plan.plan import Plan, Purpose, make_plans
+from emulab.model.describe import facts
+from emulab.model.lint import pitfalls
+from emulab.model.plan import Plan, Purpose, make_plans
 from emulab.results import format as fmt
 from emulab.results.folder import LOG, ResultFolder, write_whole
 from emulab.results.summarise import new_result, summarise
-from emulab.runner.observation import Observation
-from emulab.runner.supervisor import Supervisor
 from emulab.scenario import includes
 
 

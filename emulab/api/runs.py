@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emulab.errors import suggest
-from emulab.report.summary import is_sound, remarks
 from emulab.results import format as fmt
 from emulab.results import numbers
 from emulab.results.folder import RESULT, load_result
+from emulab.results.report.summary import is_sound, remarks
 
 _Value = TypeVar("_Value")
 

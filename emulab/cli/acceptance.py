@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from emulab import __version__
-from emulab.acceptance import baseline, record, wording
-from emulab.acceptance.limits import Limits, read_limits
-from emulab.acceptance.procedure import STEPS, prepare
-from emulab.acceptance.record import Design
-from emulab.acceptance.step import Step
 from emulab.cli.bench import Bench
 from emulab.cli.common import Exit, say
 from emulab.cli.starting import check_machine
 from emulab.errors import BadInput
-from emulab.plan.plan import make_plans
+from emulab.model.plan import make_plans
 from emulab.results.folder import ResultFolder, write_whole
+from emulab.tools.accept import baseline, record, wording
+from emulab.tools.accept.limits import Limits, read_limits
+from emulab.tools.accept.procedure import STEPS, prepare
+from emulab.tools.accept.record import Design
+from emulab.tools.accept.step import Step
 
 
 def exit_status(designs: Sequence[Design]) -> Exit:

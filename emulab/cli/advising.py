@@ -7,26 +7,26 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from emulab.advice import output
-from emulab.advice.bench import Bench, Stopped
-from emulab.advice.design import ORIGINAL, original
-from emulab.advice.findings import FILES, Findings
-from emulab.advice.ranking import LEAST_SEEDS
-from emulab.advice.record import Advice, record
-from emulab.advice.scores import TIME, Score, leading_jobs, time_name
-from emulab.advice.search import least_runs, search
-from emulab.advice.trial import Trial
 from emulab.cli.common import Exit, console, say
 from emulab.cli.progress import ProgressDisplay
 from emulab.cli.starting import await_cpu, check_machine, stop_on_signals
+from emulab.engine.mininet.supervisor import Supervisor
 from emulab.errors import BadInput
-from emulab.export.notes import printable
-from emulab.plan.plan import Plan, make_plans
-from emulab.report.rows import show_us
+from emulab.model.plan import Plan, make_plans
 from emulab.results.folder import LOG, REPORT, RESULT, ResultFolder, write_whole
 from emulab.results.format import Run
+from emulab.results.report.rows import show_us
 from emulab.results.summarise import new_result, summarise
-from emulab.runner.supervisor import Supervisor
+from emulab.tools.advise import output
+from emulab.tools.advise.candidate import Trial
+from emulab.tools.advise.design import ORIGINAL, original
+from emulab.tools.advise.evaluator import Bench, Stopped
+from emulab.tools.advise.findings import FILES, Findings
+from emulab.tools.advise.ranking import MIN_SEEDS
+from emulab.tools.advise.record import Advice, record
+from emulab.tools.advise.scores import TIME, Score, leading_jobs, time_name
+from emulab.tools.advise.search import least_runs, search
+from emulab.tools.export.notes import printable
 from emulab.units import parse_number, parse_time
 
 ADVICE, PAGE = "advice.json", "advice.html"
@@ -65,7 +65,7 @@ def prepare(
         leading_jobs(plan := design.plan(first := plans[0].scenario.seed, "run"))
     except BadInput as error:
         raise BadInput(*problems, *error.problems) from None
-    seeds = max(len(plans), LEAST_SEEDS)
+    seeds = max(len(plans), MIN_SEEDS)
     # Runs on the same wiring share most of a bring-up.
     if (least := least_runs(seeds) * plan.wall_seconds + plan.setup_wall_seconds) > seconds:
         problems.append(
@@ -159,7 +159,7 @@ class _Session:
         # Each further design would add seconds to the drawing, and a column to read.
         shown = {ORIGINAL, *(each.name for each in advice.designs if each.rank)}
         if runs := [run for run in self.runs if run.variant in shown]:
-            from emulab.report.page import render_page  # Matplotlib takes long to import
+            from emulab.results.report.page import render_page  # Matplotlib takes long to import
 
             write_whole(path / REPORT, render_page(new_result(runs)))
         say(f"Wrote {path / PAGE}" + f", {path / REPORT} and {path / RESULT}" * bool(runs))

@@ -4,16 +4,16 @@ import math
 import threading
 from pathlib import Path
 
-from emulab.acceptance.record import StepRecord
-from emulab.acceptance.step import NoFigures, Step
 from emulab.cli.progress import ProgressDisplay
 from emulab.cli.starting import await_cpu, stop_on_signals
-from emulab.plan.plan import Plan
+from emulab.engine.mininet.supervisor import Supervisor
+from emulab.engine.observation import Attempt, Progress, Verdict
+from emulab.model.plan import Plan
 from emulab.results.folder import LOG, REPORT, ResultFolder, write_whole
 from emulab.results.format import Run
 from emulab.results.summarise import new_result, summarise
-from emulab.runner.observation import Attempt, Progress, Verdict
-from emulab.runner.supervisor import Supervisor
+from emulab.tools.accept.record import StepRecord
+from emulab.tools.accept.step import NoFigures, Step
 
 
 class _Either(threading.Event):
@@ -66,7 +66,7 @@ class Bench:
         return runs[-1]
 
     def take(self, step: Step, parent: Path, name: str) -> StepRecord:
-        from emulab.report.page import render_page  # Matplotlib takes long to import
+        from emulab.results.report.page import render_page  # Matplotlib takes long to import
 
         runs: list[Run] = []
         self._deadline = step.deadline

@@ -34,14 +34,14 @@ def compare(
     ] = None,
 ) -> None:
     """Set results side by side, or a real cluster's nccl-tests log beside a sweep."""
-    from emulab.readers import nccl_tests
-    from emulab.readers.files import read_input
-    from emulab.report.comparison import joined, pairings
-    from emulab.report.figures import time_line
-    from emulab.report.page import render_page
-    from emulab.report.sweep import sweep_curves
-    from emulab.report.terminal import print_runs
+    from emulab.formats import nccl_tests
+    from emulab.formats.files import read_input
     from emulab.results.folder import RESULT, load_result
+    from emulab.results.report.comparison import joined, pairings
+    from emulab.results.report.figures import time_line
+    from emulab.results.report.page import render_page
+    from emulab.results.report.sweep import sweep_curves
+    from emulab.results.report.terminal import print_runs
 
     file_format = figure_format(figure) if figure else ""
     if len(sources) < 2:

@@ -14,7 +14,7 @@ def doctor(
     ] = False,
 ) -> None:
     """Say what this machine lacks, and the command that mends it."""
-    from emulab.lab.prerequisites import examine
+    from emulab.engine.mininet.prerequisites import examine
 
     findings = examine(with_tools=run)
     say(*(f"{'MISSING' if finding.fault else 'ok':8}{finding}" for finding in findings))

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 from emulab.cli.common import Exit, console, say
 from emulab.cli.progress import ProgressDisplay
 from emulab.cli.starting import await_cpu, checked_plans, stop_on_signals
-from emulab.plan.plan import Plan
-from emulab.report.terminal import print_runs
+from emulab.engine.mininet.supervisor import Supervisor
+from emulab.engine.observation import Attempt, Progress, Verdict
+from emulab.model.plan import Plan
 from emulab.results.folder import LOG, REPORT, RESULT, ResultFolder, write_whole
 from emulab.results.format import Run
+from emulab.results.report.terminal import print_runs
 from emulab.results.summarise import new_result, summarise
-from emulab.runner.observation import Attempt, Progress, Verdict
-from emulab.runner.supervisor import Supervisor
 
 if TYPE_CHECKING:
-    from emulab.metrics.exporter import Exporter
+    from emulab.results.prometheus.exporter import Exporter
 
 
 def exit_status(runs: Sequence[Run], interrupted: bool) -> Exit:
@@ -40,7 +40,7 @@ def run_experiment(
     with contextlib.ExitStack() as stack:
         exporter = None
         if metrics_port:
-            from emulab.metrics.exporter import Exporter
+            from emulab.results.prometheus.exporter import Exporter
 
             exporter = stack.enter_context(Exporter(metrics_port))
         folder = ResultFolder(out) if out else ResultFolder.fresh(plans[0].scenario.name)
@@ -64,7 +64,7 @@ def run_plans(
             _run_variants(plans, claim.cpu, stop, folder, runs, amend, exporter)
         finally:
             print_runs(console(), runs)
-        from emulab.report.page import render_page  # Matplotlib takes long to import
+        from emulab.results.report.page import render_page  # Matplotlib takes long to import
 
         write_whole(folder.path / REPORT, render_page(new_result(runs)))
     except OSError as error:

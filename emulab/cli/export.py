@@ -38,11 +38,11 @@ def export(
     ] = True,
 ) -> None:
     """Write one variant as SONiC, NIC and NCCL configuration. It was not run on hardware."""
-    from emulab.export.bundle import README, make_bundle
-    from emulab.export.notes import CAUTION
-    from emulab.export.platform import parse_port_config
-    from emulab.export.sonic import SwitchOptions
-    from emulab.readers.files import read_input
+    from emulab.formats.files import read_input
+    from emulab.tools.export.bundle import README, make_bundle
+    from emulab.tools.export.notes import CAUTION
+    from emulab.tools.export.platform import parse_port_config
+    from emulab.tools.export.sonic import SwitchOptions
 
     platform = None
     if port_config:

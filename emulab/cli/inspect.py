@@ -10,7 +10,7 @@ import typer
 from emulab.cli.common import JsonOption, say
 from emulab.units import show_rate, show_size, show_time
 
-MOST_LISTED = 20
+MAX_LISTED = 20
 
 
 def fact_lines(facts: dict[str, Any]) -> Iterator[str]:
@@ -29,7 +29,7 @@ def fact_lines(facts: dict[str, Any]) -> Iterator[str]:
         yield f"{op}: {each['count']}, of {size}"
     for key in ("sends", "receives"):
         if (each := facts.get(key)) and each["count"]:
-            peers = ", ".join(map(str, each["peers"][:MOST_LISTED]))
+            peers = ", ".join(map(str, each["peers"][:MAX_LISTED]))
             others = f", with ranks {peers}" * bool(peers)
             yield f"{key}: {each['count']}, of {each['bytes']:,} bytes in all{others}"
     for run in (run for run in facts.get("runs", ()) if run["rows"]):
@@ -41,14 +41,14 @@ def fact_lines(facts: dict[str, Any]) -> Iterator[str]:
         )
     if first := [each for each in facts.get("timeline", []) if each["step"] == 0]:
         yield "the first step, as recorded:"
-        for each in first[:MOST_LISTED]:
+        for each in first[:MAX_LISTED]:
             yield (
                 f"  at {show_time(each['start_us'] / 1e6):>8}  {each['op']:<13} "
                 f"{show_size(each['bytes']):>8} in {show_time(each['duration_us'] / 1e6):>8}, "
                 f"{'beside compute' if each['overlapped'] else 'the GPU waits'}"
             )
-        if len(first) > MOST_LISTED:
-            yield f"  and {len(first) - MOST_LISTED} more; --json gives them all"
+        if len(first) > MAX_LISTED:
+            yield f"  and {len(first) - MAX_LISTED} more; --json gives them all"
     yield from (f"note: {note}" for note in facts["notes"])
 
 
@@ -57,7 +57,7 @@ def inspect(
     as_json: JsonOption = False,
 ) -> None:
     """Say what an outside file holds: a trace, a workload, a log, a capture or a topology."""
-    from emulab.workload.inspection import inspect_file
+    from emulab.model.workload.inspection import inspect_file
 
     facts = inspect_file(file)
     if as_json:

@@ -31,7 +31,7 @@ def list_exercises(
     ] = None,
 ) -> None:
     """List the exercises, from easy to hard."""
-    from emulab.course.catalogue import folders_in, in_order, known_folders
+    from emulab.tools.course.catalogue import folders_in, in_order, known_folders
 
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
@@ -52,9 +52,9 @@ def start(
     """Copy an exercise's text and starter to a folder of your own."""
     import shlex
 
-    from emulab.course.catalogue import find_exercise
-    from emulab.course.exercise import TEXT
-    from emulab.course.work import start_work
+    from emulab.tools.course.catalogue import find_exercise
+    from emulab.tools.course.exercise import TEXT
+    from emulab.tools.course.work import start_work
 
     exercise = find_exercise(name)
     folder = folder or Path(exercise.name)

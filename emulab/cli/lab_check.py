@@ -5,12 +5,12 @@ from pathlib import Path
 from emulab.cli.common import Exit, say
 from emulab.cli.experiment import run_plans
 from emulab.cli.starting import check_machine
-from emulab.course.answers import read_answers
-from emulab.course.judge import Judge, Judgement
-from emulab.course.trials import as_kept, plan_runs, refuse_departures, staged
-from emulab.course.work import open_work
 from emulab.errors import BadInput
 from emulab.results.folder import ResultFolder
+from emulab.tools.course.answers import read_answers
+from emulab.tools.course.judge import Judge, Judgement
+from emulab.tools.course.trials import as_kept, plan_runs, refuse_departures, staged
+from emulab.tools.course.work import open_work
 
 _INDENT = " " * 9
 

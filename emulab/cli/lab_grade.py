@@ -5,10 +5,10 @@ from collections import Counter
 from pathlib import Path
 
 from emulab.cli.common import Exit, save, say
-from emulab.course.catalogue import known_folders
-from emulab.course.gradebook import as_csv, printable, remarks
-from emulab.course.grading import Grade, Grader, Rerun, submitted_files
 from emulab.errors import BadInput
+from emulab.tools.course.catalogue import known_folders
+from emulab.tools.course.gradebook import as_csv, printable, remarks
+from emulab.tools.course.grading import Grade, Grader, Rerun, submitted_files
 
 
 def grade_folder(folder: Path, out: Path, own_exercises: list[Path], again: bool) -> Exit:

@@ -6,14 +6,14 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from emulab.course.exercise import Exercise
-from emulab.course.work import Work
+from emulab.engine.mininet import sandbox
 from emulab.errors import BadInput
-from emulab.lab import sandbox
 from emulab.results.folder import RESULT, load_result
 from emulab.results.format import Run
+from emulab.tools.course.exercise import Exercise
+from emulab.tools.course.work import Work
 
-MOST_WALL_SECONDS = 600
+MAX_WALL_SECONDS = 600
 _LAST_BYTES, _LAST_LINES = 4096, 5
 
 
@@ -33,11 +33,11 @@ def rerun(exercise: Exercise, files: Mapping[str, bytes]) -> list[Run]:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                timeout=MOST_WALL_SECONDS,
+                timeout=MAX_WALL_SECONDS,
                 start_new_session=True,
             )
         except subprocess.TimeoutExpired:
-            raise BadInput(f"its check had not ended after {MOST_WALL_SECONDS} s") from None
+            raise BadInput(f"its check had not ended after {MAX_WALL_SECONDS} s") from None
         if result.is_file():
             return load_result(result).runs
         log.seek(max(log.seek(0, os.SEEK_END) - _LAST_BYTES, 0))

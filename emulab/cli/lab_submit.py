@@ -8,15 +8,15 @@ from pathlib import Path
 
 from emulab.cli.common import save, say
 from emulab.cli.lab_check import print_judgement
-from emulab.course.answers import read_answers
-from emulab.course.gradebook import printable
-from emulab.course.judge import Judge
-from emulab.course.submission import LONGEST_NAME, Cover, Submission, pack
-from emulab.course.trials import is_run_of, refuse_departures, staged
-from emulab.course.work import Work, open_work
 from emulab.errors import BadInput
 from emulab.results.folder import RESULT, load_result
 from emulab.results.format import Result
+from emulab.tools.course.answers import read_answers
+from emulab.tools.course.gradebook import printable
+from emulab.tools.course.judge import Judge
+from emulab.tools.course.submission import LONGEST_NAME, Cover, Submission, pack
+from emulab.tools.course.trials import is_run_of, refuse_departures, staged
+from emulab.tools.course.work import Work, open_work
 
 
 def submit_work(

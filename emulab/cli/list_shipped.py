@@ -26,7 +26,7 @@ def _docstring(app: Path) -> str:
 
 def list_shipped() -> None:
     """List the shipped scenarios, topologies, controller apps and labs."""
-    from emulab.course.catalogue import in_order
+    from emulab.tools.course.catalogue import in_order
 
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)

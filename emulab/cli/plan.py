@@ -21,7 +21,7 @@ from emulab.cli.common import (
 from emulab.errors import BadInput
 from emulab.units import parse_time, show_size, show_time
 
-_MOST_EVENTS = 8
+_MAX_EVENTS = 8
 _USUAL_BUDGET = 300.0  # wall seconds
 
 
@@ -47,9 +47,9 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
                 "one switch" if network["leaves"] == 1 else f"{network['leaves']} switches"
             )
         yield f"  network {name}: {', '.join(parts)}"
-    for event in facts["events"][:_MOST_EVENTS]:
+    for event in facts["events"][:_MAX_EVENTS]:
         yield f"  at {show_time(event['at_us'] / 1e6)}, {event['what']}"
-    if (more := len(facts["events"]) - _MOST_EVENTS) > 0:
+    if (more := len(facts["events"]) - _MAX_EVENTS) > 0:
         yield f"  and {more} more events"
     yield from (f"  {note}" for note in facts["notes"])
     for name, job in facts["jobs"].items():
@@ -86,10 +86,10 @@ def plan(
     ] = None,
 ) -> None:
     """Check a scenario, and print its fabric, traffic, lower bounds and expected wall time."""
-    from emulab.plan.budget import proposal
-    from emulab.plan.describe import facts
-    from emulab.plan.pitfalls import pitfalls
-    from emulab.plan.plan import SHRINK, make_plans
+    from emulab.model.budget import proposal
+    from emulab.model.describe import facts
+    from emulab.model.lint import pitfalls
+    from emulab.model.plan import SHRINK, make_plans
 
     file_format = figure_format(figure) if figure else ""
     try:
@@ -109,8 +109,8 @@ def plan(
     is_over = sum(each.wall_seconds for each in planned) > seconds
     proposed = proposal(plan_at, seconds) if can_shrink and (budget or is_over) else None
     if figure:
-        from emulab.report.drawing import fabric_drawing
         from emulab.results.fabric import planned_links
+        from emulab.results.report.drawing import fabric_drawing
 
         firsts = {
             name: next(seeds) for name, seeds in itertools.groupby(planned, lambda p: p.variant)

@@ -6,7 +6,7 @@ from types import TracebackType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from emulab.cli.common import console
-from emulab.runner import observation
+from emulab.engine import observation
 from emulab.units import show_time
 
 _LINE_WALL_SECONDS = 10

@@ -7,13 +7,13 @@ import time
 from multiprocessing.connection import Connection as Channel
 
 from emulab.cli.common import console, say
+from emulab.engine.loop import Loop
+from emulab.engine.mininet.lab import Lab
+from emulab.engine.mininet.network import CLI
+from emulab.engine.observation import Attempt
 from emulab.errors import LabError, suggest
-from emulab.lab.lab import Lab
-from emulab.lab.network import CLI
-from emulab.report.terminal import print_runs
+from emulab.results.report.terminal import print_runs
 from emulab.results.summarise import summarise
-from emulab.runner.loop import Loop
-from emulab.runner.observation import Attempt
 from emulab.units import show_time
 
 _POLL_WALL_SECONDS = 0.05

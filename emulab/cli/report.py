@@ -15,10 +15,10 @@ def report(
     ] = None,
 ) -> None:
     """Print a result's table, and draw its report.html again."""
-    from emulab.report.figures import time_line
-    from emulab.report.page import render_page
-    from emulab.report.terminal import print_runs
     from emulab.results.folder import REPORT, RESULT, load_result
+    from emulab.results.report.figures import time_line
+    from emulab.results.report.page import render_page
+    from emulab.results.report.terminal import print_runs
 
     file_format = figure_format(figure) if figure else ""
     source = folder if folder.is_file() else folder / RESULT

@@ -19,8 +19,8 @@ def shell(
 ) -> None:
     """Open the Mininet prompt on a live lab."""
     from emulab.cli.starting import await_cpu, checked_plans
-    from emulab.lab import sandbox
-    from emulab.runner.observation import Attempt
+    from emulab.engine.mininet import sandbox
+    from emulab.engine.observation import Attempt
 
     plan, *others = checked_plans(scenario, settings or [], [variant] if variant else [], "shell")
     if others:

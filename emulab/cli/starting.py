@@ -5,10 +5,10 @@ import threading
 import time
 
 from emulab.cli.common import say
+from emulab.engine.mininet import cpus
+from emulab.engine.mininet.prerequisites import examine
 from emulab.errors import BadInput
-from emulab.lab import cpus
-from emulab.lab.prerequisites import examine
-from emulab.plan.plan import Plan, Purpose, make_plans
+from emulab.model.plan import Plan, Purpose, make_plans
 
 _CPU_WAIT_WALL_SECONDS = 24 * 3600
 

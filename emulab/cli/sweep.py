@@ -44,8 +44,8 @@ def sweep(
 ) -> None:
     """Run a grid of settings, variants and seeds, and write sweep.csv and sweep.html."""
     from emulab.cli.sweeping import Request, run_sweep
-    from emulab.sweep.axes import read_axes
-    from emulab.sweep.tls import checked_access
+    from emulab.tools.sweep.axes import read_axes
+    from emulab.tools.sweep.tls import checked_access
 
     access = checked_access(scheduler, tls_ca_file, tls_cert, tls_key)
     given = [f"{key}={n}" for key, n in (("seed", seed), ("seeds", seeds)) if n is not None]

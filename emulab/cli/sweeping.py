@@ -11,18 +11,18 @@ from pathlib import Path
 
 from emulab.cli.common import Exit, say
 from emulab.cli.starting import check_machine, stop_on_signals
-from emulab.course.gradebook import printable
 from emulab.errors import BadInput, LabError
 from emulab.results.folder import ResultFolder, write_whole
-from emulab.sweep.axes import Axis
-from emulab.sweep.cluster import Cluster
-from emulab.sweep.grid import Grid, Point, make_grid
-from emulab.sweep.local import ThisMachine
-from emulab.sweep.manifest import MANIFEST, check_folder
-from emulab.sweep.point import Order
-from emulab.sweep.store import PAGE, TABLE, Row, Store
-from emulab.sweep.table import as_csv
-from emulab.sweep.tls import Access
+from emulab.tools.course.gradebook import printable
+from emulab.tools.sweep.axes import Axis
+from emulab.tools.sweep.cluster import Cluster
+from emulab.tools.sweep.grid import Grid, Point, make_grid
+from emulab.tools.sweep.local import ThisMachine
+from emulab.tools.sweep.manifest import MANIFEST, check_folder
+from emulab.tools.sweep.point import Order
+from emulab.tools.sweep.store import PAGE, TABLE, Row, Store
+from emulab.tools.sweep.table import as_csv
+from emulab.tools.sweep.tls import Access
 
 _TABLE_WALL_SECONDS = 2  # a large table is not written again for each point
 _LONGEST_REMARK = 300
@@ -104,7 +104,7 @@ def _fill_folder(request: Request, grid: Grid, labs: ThisMachine | Cluster) -> E
             _tell(str(error))
         rows = list(store.rows.values())
         write_whole(folder.path / TABLE, as_csv(grid.axes, rows))
-        from emulab.sweep.page import render_page  # Matplotlib takes long to import
+        from emulab.tools.sweep.page import render_page  # Matplotlib takes long to import
 
         write_whole(folder.path / PAGE, render_page(grid, rows))
     except (OSError, BadInput) as error:

@@ -8,12 +8,12 @@ from emulab.cli.common import Exit, say
 from emulab.cli.experiment import exit_status
 from emulab.cli.progress import ProgressDisplay
 from emulab.cli.starting import await_cpu, stop_on_signals
-from emulab.plan.plan import Plan, make_plans
-from emulab.report.page import render_page
-from emulab.report.summary import is_sound, remarks
+from emulab.engine.mininet.supervisor import Supervisor
+from emulab.model.plan import Plan, make_plans
 from emulab.results.format import Run
+from emulab.results.report.page import render_page
+from emulab.results.report.summary import is_sound, remarks
 from emulab.results.summarise import new_result, summarise
-from emulab.runner.supervisor import Supervisor
 from emulab.wire import wire_bytes
 
 _RATE, _PAYLOAD, _SENDERS, _FLOW_BYTES = 100e9, 4096, 4, 4 * 10**6

@@ -9,12 +9,12 @@ from emulab.cli.common import Exit, say
 from emulab.cli.experiment import exit_status
 from emulab.cli.progress import ProgressDisplay
 from emulab.cli.starting import await_cpu, check_machine, stop_on_signals
-from emulab.plan.plan import Plan, make_plans
-from emulab.report.summary import is_sound, remarks
+from emulab.engine.mininet.supervisor import Supervisor
+from emulab.model.plan import Plan, make_plans
 from emulab.results.format import Run
+from emulab.results.report.summary import is_sound, remarks
 from emulab.results.summarise import summarise
-from emulab.runner.supervisor import Supervisor
-from emulab.validation.cases import Case, Check, all_cases
+from emulab.tools.validate.cases import Case, Check, all_cases
 
 _LINE = "{:<12}{:>13}{:>13}{:>8}  {:<27}{}"
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection as Channel
 from typing import Any, NamedTuple
 
+from emulab.model.topology.fabric import Fabric
+from emulab.model.workload.graph import Connection
 from emulab.scenario.schema import Scenario
-from emulab.topology.fabric import Fabric
-from emulab.workload.graph import Connection
 
 OPENFLOW_PORT = 6653
 FLOWLET_GAP = 50e-6

@@ -6,8 +6,8 @@ each stretch of it is charged to the operation that was under way.
 
 from collections import defaultdict
 
-from emulab.runner.observation import RoundRecord
-from emulab.workload.graph import COMPUTE, STRAGGLING, Graph
+from emulab.engine.observation import RoundRecord
+from emulab.model.workload.graph import COMPUTE, STRAGGLING, Graph
 
 COMMUNICATION = "communication"
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from emulab import wire
-from emulab.plan.describe import expected_loads
-from emulab.plan.plan import Plan
+from emulab.engine.observation import Moment, Observation
+from emulab.model.describe import expected_loads
+from emulab.model.plan import Plan
 from emulab.results import format as fmt
 from emulab.results.figures import gbps, us
-from emulab.runner.observation import Moment, Observation
 
 
 def _links(

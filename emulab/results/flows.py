@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from emulab.plan.plan import Plan
+from emulab.engine.observation import JobRecord, Observation, Span
+from emulab.model import delay
+from emulab.model.plan import Plan
+from emulab.model.workload.graph import Job
 from emulab.results import format as fmt
 from emulab.results.figures import gbps, p99, us
-from emulab.runner.observation import JobRecord, Observation, Span
-from emulab.transport import delay
-from emulab.workload.graph import Job
 
 SIZE_BOUNDS = (10**4, 10**5, 10**6, 10**7, 10**8)
 

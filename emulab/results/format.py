@@ -265,6 +265,7 @@ class Series(Part):
 class Run(Part):
     variant: str
     seed: int
+    engine: Literal["mininet", "sim"] = "mininet"
     status: Literal["complete", "interrupted", "stalled", "failed"]
     messages: list[str] = []
     wall_seconds: float

@@ -3,18 +3,18 @@
 import statistics
 from typing import Any
 
-from emulab.plan.plan import Plan
+from emulab.engine.observation import JobRecord, Observation, Span
+from emulab.model.plan import Plan
+from emulab.model.workload.collectives import bus_factor
+from emulab.model.workload.graph import Job
+from emulab.model.workload.storage_jobs import STORAGE_KINDS
 from emulab.results import format as fmt
 from emulab.results.figures import gbps, jitter, probe_jitter, us
 from emulab.results.flows import flow_figures
 from emulab.results.limits import limits
 from emulab.results.steps import step_figures
 from emulab.results.storage import attached_figures, storage_figures
-from emulab.runner.observation import JobRecord, Observation, Span
 from emulab.scenario.jobs import ProbeJob
-from emulab.workload.collectives import bus_factor
-from emulab.workload.graph import Job
-from emulab.workload.storage_jobs import STORAGE_KINDS
 
 
 def job_result(plan: Plan, job: Job, seen: Observation, notes: list[str]) -> fmt.JobResult:

@@ -3,15 +3,15 @@
 from collections import defaultdict
 
 from emulab import wire
-from emulab.plan.plan import Plan
+from emulab.engine.observation import JobRecord, RoundRecord
+from emulab.model.plan import Plan
+from emulab.model.topology.fabric import Port
+from emulab.model.workload.graph import Graph, Job, Resource
+from emulab.model.workload.storage import LIMITS
+from emulab.model.workload.storage_jobs import STORAGE_KINDS
 from emulab.results import format as fmt
-from emulab.runner.observation import JobRecord, RoundRecord
 from emulab.scenario.fields import NVLINK
-from emulab.topology.fabric import Port
 from emulab.units import show_rate
-from emulab.workload.graph import Graph, Job, Resource
-from emulab.workload.storage import LIMITS
-from emulab.workload.storage_jobs import STORAGE_KINDS
 
 
 def _active_seconds(plan: Plan, graph: Graph, record: RoundRecord) -> float:

@@ -3,10 +3,10 @@
 import math
 import statistics
 
+from emulab.engine.observation import JobRecord
+from emulab.model.workload.graph import PROJECTION_CHECKPOINTS, Checkpointing, Job
 from emulab.results import format as fmt
 from emulab.results.figures import us
-from emulab.runner.observation import JobRecord
-from emulab.workload.graph import PROJECTION_CHECKPOINTS, Checkpointing, Job
 
 HOURS_A_DAY = 24
 

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from typing import Any
 
-from emulab.plan.plan import Plan
+from emulab.engine.observation import JobRecord, Observation
+from emulab.model.plan import Plan
+from emulab.model.workload.graph import COMPUTE, Job
 from emulab.results import format as fmt
 from emulab.results.breakdown import COMMUNICATION, step_parts
 from emulab.results.figures import us
-from emulab.runner.observation import JobRecord, Observation
-from emulab.workload.graph import COMPUTE, Job
 
-MOST_HOLDUPS = 5
+MAX_HOLDUPS = 5
 
 
 def step_figures(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> dict[str, Any]:
@@ -86,5 +86,5 @@ def _holdups(plan: Plan, job: Job, seen: Observation) -> list[fmt.Holdup]:
                 for (name, its_class), seconds in sorted(rivals[place].items(), key=lambda r: -r[1])
             ],
         )
-        for place in sorted(totals, key=lambda place: -totals[place])[:MOST_HOLDUPS]
+        for place in sorted(totals, key=lambda place: -totals[place])[:MAX_HOLDUPS]
     ]

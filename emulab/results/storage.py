@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from emulab.engine.observation import JobRecord, Observation, RoundRecord
+from emulab.model.workload.graph import Checkpointing, Failing, Job
 from emulab.results import format as fmt
 from emulab.results.figures import gbps, jitter, us
 from emulab.results.projection import project
-from emulab.runner.observation import JobRecord, Observation, RoundRecord
-from emulab.workload.graph import Checkpointing, Failing, Job
 
 
 def _requests(job: Job, record: RoundRecord, of_metadata: bool) -> Iterator[tuple[str, float]]:

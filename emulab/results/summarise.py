@@ -5,16 +5,16 @@ import os
 import platform
 
 from emulab import __version__
-from emulab.plan.pitfalls import pitfalls
-from emulab.plan.plan import Plan
+from emulab.engine.observation import Observation
+from emulab.model.lint import pitfalls
+from emulab.model.plan import Plan
+from emulab.model.workload.graph import Checkpointing
 from emulab.results import format as fmt
 from emulab.results.answers import with_figures
 from emulab.results.fabric import events, measured_links
 from emulab.results.figures import us
 from emulab.results.jobs import job_result
-from emulab.runner.observation import Observation
 from emulab.units import show_time
-from emulab.workload.graph import Checkpointing
 
 
 def new_result(runs: list[fmt.Run]) -> fmt.Result:
@@ -63,6 +63,7 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
     return fmt.Run(
         variant=plan.variant,
         seed=plan.scenario.seed,
+        engine="sim" if plan.scenario.engine == "sim" else "mininet",
         status=seen.status,
         messages=[*seen.messages, *plan.notes, *notes],
         wall_seconds=round(seen.wall_seconds, 3),

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from emulab.errors import BadInput
 from emulab.scenario.job_checks import check_job
 from emulab.scenario.messages import Problem, explain
-from emulab.scenario.schema import MOST_SEED, Scenario
+from emulab.scenario.schema import MAX_SEED, Scenario
 
 
 def cross_check(scenario: Scenario) -> Iterator[Problem]:
@@ -17,8 +17,8 @@ def cross_check(scenario: Scenario) -> Iterator[Problem]:
         yield from check_job(scenario, name)
     if scenario.switch.mtu and all(map(scenario.has_credits, scenario.topologies)):
         yield Problem(("switch", "mtu"), "is for Ethernet switches, and there are none")
-    if scenario.seed + scenario.seeds > MOST_SEED + 1:
-        yield Problem(("seeds",), f"would count the seed past {MOST_SEED}")
+    if scenario.seed + scenario.seeds > MAX_SEED + 1:
+        yield Problem(("seeds",), f"would count the seed past {MAX_SEED}")
 
 
 def _classes(scenario: Scenario) -> Iterator[Problem]:

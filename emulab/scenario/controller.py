@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field
 
 from emulab import shipped
 from emulab.errors import spelled_as, suggest
+from emulab.formats.files import is_file
 from emulab.quantities import ANY_CASE, Period, Section, Time, count
-from emulab.readers.files import is_file
 
 # What an app would get wrong behind the flow cache, whose packets reach no OpenFlow counter.
 COUNTER_USES = re.compile(

@@ -112,7 +112,7 @@ class _Converter:
         origins = self.document.origins
         if len(key) > yaml_text.DEEPEST:  # an alias inside its own anchor has no end
             raise SyntaxFault(yaml_text.TOO_DEEP, node.start_mark)
-        if len(origins) > yaml_text.MOST_VALUES:
+        if len(origins) > yaml_text.MAX_VALUES:
             raise SyntaxFault(yaml_text.TOO_MANY)
         if isinstance(node, yaml.ScalarNode):
             return None if node.tag.endswith(":null") else yaml_text.text_of(node)

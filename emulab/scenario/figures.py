@@ -10,7 +10,7 @@ from emulab import formula
 from emulab.errors import suggest
 from emulab.scenario.document import Document
 
-MOST_FIGURES = 12
+MAX_FIGURES = 12
 OF_A_RUN = ("jobs", "totals", "events", "queues", "links", "emulated_us")
 VARIANTS = "variants"
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from emulab import shipped, units
 from emulab.errors import BadInput, spelled_as, suggest
-from emulab.readers.files import is_file, read_input
-from emulab.readers.hpcc_topology import looks_like_topology, parse_topology
+from emulab.formats.files import is_file, read_input
+from emulab.formats.hpcc_topology import looks_like_topology, parse_topology
 from emulab.scenario.document import Document, Key, Origin, dotted, read
 from emulab.scenario.fields import MAIN_NETWORK
-from emulab.scenario.topologies import MOST_LINKS, kind_of
+from emulab.scenario.topologies import MAX_LINKS, kind_of
 
 
 def _anchored(name: str, folder: Path) -> Path:
@@ -30,8 +30,8 @@ def find(name: str, known: dict[str, Path], folder: Path, noun: str) -> Path:
 def _read_topology(path: Path) -> Document:
     if looks_like_topology(raw := read_input(path)):
         topology = parse_topology(raw, str(path))
-        if (links := len(topology.links)) > MOST_LINKS:
-            raise BadInput(f"{path} has {links:,} links, and the limit is {MOST_LINKS:,}")
+        if (links := len(topology.links)) > MAX_LINKS:
+            raise BadInput(f"{path} has {links:,} links, and the limit is {MAX_LINKS:,}")
         return Document(topology.as_graph(), {(): Origin(str(path), None, path.parent)})
     return read(path, str(path))
 

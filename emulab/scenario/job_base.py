@@ -7,9 +7,9 @@ from pydantic import BeforeValidator, Field
 
 from emulab.quantities import ANY_CASE, AUTO, Bytes, Section, count
 from emulab.scenario.fields import MAIN_NETWORK, ClassName, Hosts, NetworkName
-from emulab.scenario.topologies import MOST_HOSTS
+from emulab.scenario.topologies import MAX_HOSTS
 
-MOST_ROUNDS = 1_000_000
+MAX_ROUNDS = 1_000_000
 _RANGE = re.compile(r"h(\d{1,9}) ?- ?h(\d{1,9})", re.IGNORECASE)
 
 
@@ -23,8 +23,8 @@ def _without_ranges(hosts: object) -> object:
     for entry in hosts:
         if not (isinstance(entry, str) and (ends := _RANGE.fullmatch(entry))):
             listed.append(entry)
-        elif not int(ends[1]) <= int(ends[2]) < int(ends[1]) + MOST_HOSTS - len(listed):
-            raise ValueError(f"{entry} must count upward, to at most {MOST_HOSTS} hosts in all")
+        elif not int(ends[1]) <= int(ends[2]) < int(ends[1]) + MAX_HOSTS - len(listed):
+            raise ValueError(f"{entry} must count upward, to at most {MAX_HOSTS} hosts in all")
         else:
             listed += [f"h{number}" for number in range(int(ends[1]), int(ends[2]) + 1)]
     return listed
@@ -32,7 +32,7 @@ def _without_ranges(hosts: object) -> object:
 
 Ranks = Annotated[Hosts, Field(min_length=2), BeforeValidator(_without_ranges)]
 SomeHosts = Annotated[Hosts, Field(min_length=1), BeforeValidator(_without_ranges)]
-Rounds = Annotated[int, count(1, MOST_ROUNDS)]
+Rounds = Annotated[int, count(1, MAX_ROUNDS)]
 Transport = Annotated[Literal["roce", "tcp"], ANY_CASE]
 
 

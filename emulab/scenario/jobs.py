@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from emulab import units
 from emulab.quantities import ANY_CASE, Bytes, Period, Rate, Section, Time, count, share
 from emulab.scenario.fields import ClassName, Host, kind_in_any_case
-from emulab.scenario.job_base import MOST_ROUNDS, Communicating, JobBase, Ranks, Rounds, SomeHosts
+from emulab.scenario.job_base import MAX_ROUNDS, Communicating, JobBase, Ranks, Rounds, SomeHosts
 from emulab.scenario.storage_jobs import BenchJob, CheckpointJob, FailureJob, LoaderJob
 from emulab.scenario.training_jobs import ReplayJob, TrainingJob
 
@@ -115,7 +115,7 @@ class IncastJob(JobBase):
     """From each source."""
     repeat: Rounds = 1
     """The next starts when all have arrived."""
-    warm_up: Annotated[int, count(0, MOST_ROUNDS)] = 0
+    warm_up: Annotated[int, count(0, MAX_ROUNDS)] = 0
     """Further repeats, first, whose times are not reported."""
     start: Time = 0.0
     """When the first begins."""

@@ -15,8 +15,8 @@ from pydantic_core import InitErrorDetails
 from emulab.congestion.base import CongestionControl, parameters_of
 from emulab.congestion.registry import SHIPPED, find_law
 from emulab.errors import suggest
+from emulab.formats.files import is_file
 from emulab.quantities import Section
-from emulab.readers.files import is_file
 
 
 class LawChoice(Section):

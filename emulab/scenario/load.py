@@ -24,7 +24,7 @@ from emulab.scenario.schema import Scenario
 from emulab.scenario.topologies import count_hosts
 
 ONLY_VARIANT = "default"
-MOST_VARIANTS = 1000
+MAX_VARIANTS = 1000
 
 
 @dataclass
@@ -90,8 +90,8 @@ def _variants(base: Document, faults: list[str]) -> dict[str, list[Override]]:
     if listed.data and not isinstance(listed.data, dict):
         faults.append(f"{listed.origin(())}: variants: must hold a name for each variant")
         listed.data = None
-    if len(listed.entries()) > MOST_VARIANTS:
-        raise BadInput(f"{listed.origin(())}: variants: the limit is {MOST_VARIANTS:,} of them")
+    if len(listed.entries()) > MAX_VARIANTS:
+        raise BadInput(f"{listed.origin(())}: variants: the limit is {MAX_VARIANTS:,} of them")
     changes = {}
     for name, entries in (listed.data or {}).items():
         if entries is None or isinstance(entries, dict):

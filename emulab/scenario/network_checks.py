@@ -7,7 +7,7 @@ from emulab.scenario.document import Key
 from emulab.scenario.fields import MAIN_NETWORK
 from emulab.scenario.messages import Problem
 from emulab.scenario.schema import Scenario
-from emulab.scenario.topologies import MOST_HOSTS, Graph
+from emulab.scenario.topologies import MAX_HOSTS, Graph
 
 
 def topology_key(network: str) -> Key:
@@ -71,8 +71,8 @@ def _graph(shape: Graph, key: Key) -> Iterator[Problem]:
     if (ids := shape.host_ids) is not None and not len(set(ids)) == len(ids) == shape.hosts:
         yield Problem((*key, "host_ids"), f"must be {shape.hosts} different numbers")
     to_nics = [bool(ends & inside) for ends in all_ends if ends & hosts]
-    if max(to_nics.count(True), to_nics.count(False)) > MOST_HOSTS:
-        yield Problem((*key, "links"), f"a network has at most {MOST_HOSTS} NICs")
+    if max(to_nics.count(True), to_nics.count(False)) > MAX_HOSTS:
+        yield Problem((*key, "links"), f"a network has at most {MAX_HOSTS} NICs")
     if all(to_nics):
         yield Problem((*key, "links"), "none joins a host to one of the switches")
     for index, ends in enumerate(all_ends):

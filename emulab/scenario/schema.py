@@ -27,7 +27,7 @@ from emulab.scenario.fabric import (
     merge_classes,
 )
 from emulab.scenario.fields import MAIN_NETWORK, NVLINK
-from emulab.scenario.figures import MOST_FIGURES, Formula
+from emulab.scenario.figures import MAX_FIGURES, Formula
 from emulab.scenario.host import HostLimits
 from emulab.scenario.jobs import CommandJob, Job, TrafficJob
 from emulab.scenario.laws import LawChoice
@@ -39,10 +39,10 @@ from emulab.units import show_size
 
 FORMAT = 1
 LONGEST_TRAIN_BYTES = 2**16
-MOST_NETWORKS = 16
+MAX_NETWORKS = 16
 _PLAIN_NETWORK = Network()
 _NO_LAW, _DEFAULT_LAW = LawChoice(name="none"), LawChoice().model_dump()
-MOST_SEED = 2**32 - 1
+MAX_SEED = 2**32 - 1
 
 
 def _train(size: int) -> int:
@@ -55,11 +55,19 @@ def _off_is_zero(value: object) -> object:
     return 0 if as_flag(value) is False else value
 
 
+def _packet_by_packet(skips: bool | None) -> bool | None:
+    if skips:
+        raise ValueError("this release carries every packet; write auto or false")
+    return skips
+
+
 class Clock(Automatic):
     dilation: Annotated[Annotated[int, count(1, 1_000_000)] | None, AUTO] = None
     """How many times slower than life the lab runs. A number is never changed."""
     train: Annotated[Size, BeforeValidator(_off_is_zero), AfterValidator(_train)] = 0
     """Lets this many bytes of packets travel as one frame, which is faster and coarser."""
+    fast_forward: Annotated[bool | None, AUTO, AfterValidator(_packet_by_packet)] = None
+    """Whether `sim` may skip packets. It never does in this release, so `true` is refused."""
 
 
 def _network_name(name: str) -> str:
@@ -83,14 +91,16 @@ class Scenario(Section):
     """By default the file's."""
     description: str = ""
     """Heads the report."""
-    seed: Annotated[int, count(0, MOST_SEED)] = 1
+    seed: Annotated[int, count(0, MAX_SEED)] = 1
     """For hashes, marks, losses and drawn flows."""
     seeds: Annotated[int, count(1, 100)] = 1
     """Runs each variant with this many seeds, counting up."""
+    engine: Annotated[Literal["auto", "mininet", "sim"], ANY_CASE] = "auto"
+    """What runs it. See [engines.md](engines.md)."""
     topology: Topology
     """The fabric: keys, a shipped name, or a path."""
     networks: dict[Annotated[str, AfterValidator(_network_name)], Network] = Field(
-        default={}, max_length=MOST_NETWORKS
+        default={}, max_length=MAX_NETWORKS
     )
     """Further networks by name, and settings of `compute`."""
     switch: Switch = Switch()
@@ -119,7 +129,7 @@ class Scenario(Section):
     """By name. All run at once."""
     events: Annotated[list[Event], Field(max_length=1000)] = []
     """What breaks, and when."""
-    figures: dict[str, Formula] = Field(default={}, max_length=MOST_FIGURES)
+    figures: dict[str, Formula] = Field(default={}, max_length=MAX_FIGURES)
     """By label, the [formulas](scenarios.md#figures) that head the table and the report."""
 
     @property

@@ -8,7 +8,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 from emulab import units
 from emulab.quantities import ANY_CASE, Bytes, Section, Time, count
 from emulab.scenario.fields import ClassName, Host, JobName
-from emulab.scenario.job_base import MOST_ROUNDS, Rounds, Sending, SomeHosts, Transport
+from emulab.scenario.job_base import MAX_ROUNDS, Rounds, Sending, SomeHosts, Transport
 from emulab.scenario.storage import Depth
 
 LONGEST_HORIZON = 366 * 24 * 3600.0
@@ -44,7 +44,7 @@ Every = Annotated[
     PlainSerializer(lambda every: every.steps or units.write_time(every.seconds)),
 ]
 Horizon = Annotated[float, PlainValidator(_read_horizon), PlainSerializer(units.write_time)]
-Step = Annotated[int, count(0, MOST_ROUNDS)]
+Step = Annotated[int, count(0, MAX_ROUNDS)]
 Files = Annotated[int, count(1, 100_000)]
 
 

@@ -15,8 +15,8 @@ from pydantic import (
 from emulab import units
 from emulab.quantities import ANY_CASE, Also, Rate, Section, Share, Time, count, lower
 
-MOST_HOSTS = 4000  # a network has a /20 of addresses
-MOST_LINKS = 50_000
+MAX_HOSTS = 4000  # a network has a /20 of addresses
+MAX_LINKS = 50_000
 SLOWEST_LINK = 1e8
 
 
@@ -117,8 +117,8 @@ class Tiered(Section):
     @model_validator(mode="after")
     def _whole_servers(self) -> "Tiered":
         gpus = self.gpus_per_server
-        if not 2 <= self.hosts <= MOST_HOSTS:
-            raise ValueError(f"a topology has 2 to {MOST_HOSTS} hosts, not {self.hosts}")
+        if not 2 <= self.hosts <= MAX_HOSTS:
+            raise ValueError(f"a topology has 2 to {MAX_HOSTS} hosts, not {self.hosts}")
         if self.hosts % gpus:
             raise ValueError(f"{self.hosts} hosts do not fill whole servers of {gpus} GPUs")
         if gpus % (self.nics_per_server or 1):
@@ -137,8 +137,8 @@ class Tiered(Section):
 
 
 def _check_links(shape: Tiered, joined_switches: int) -> None:
-    if (links := shape.hosts // shape.gpus_per_nic + joined_switches * shape.parallel) > MOST_LINKS:
-        raise ValueError(f"has {links:,} links, and the limit is {MOST_LINKS:,}")
+    if (links := shape.hosts // shape.gpus_per_nic + joined_switches * shape.parallel) > MAX_LINKS:
+        raise ValueError(f"has {links:,} links, and the limit is {MAX_LINKS:,}")
 
 
 def _check_spines(shape: Tiered, leaves: int, spines: int) -> None:
@@ -212,7 +212,7 @@ class Rail(Tiered):
     """The nth NIC of every server in a group is on the same leaf."""
 
     kind: Literal["rail"]
-    servers: Annotated[int, count(1, MOST_HOSTS)]
+    servers: Annotated[int, count(1, MAX_HOSTS)]
     """Hosts are numbered server by server."""
     gpus_per_server: Annotated[int, count(1, 1024)]
     """The size of an NVLink domain."""
@@ -254,7 +254,7 @@ class Graph(Section):
     """Any nodes and links."""
 
     kind: Literal["graph"]
-    hosts: Annotated[int, count(2, MOST_HOSTS)]
+    hosts: Annotated[int, count(2, MAX_HOSTS)]
     """How many there are."""
     host_ids: list[Annotated[int, count(0, 10**6)]] | None = None
     """What flow files call the hosts. By default 0, 1, ..."""
@@ -264,7 +264,7 @@ class Graph(Section):
     """The names of those that form the NVLink network."""
     link: Link = Link()
     """The default for each link."""
-    links: Annotated[list[LinkChange], Field(max_length=MOST_LINKS)]
+    links: Annotated[list[LinkChange], Field(max_length=MAX_LINKS)]
     """All its links. A pair that is listed twice has two."""
 
 

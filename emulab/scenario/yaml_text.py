@@ -9,12 +9,12 @@ from typing import Any
 import yaml
 
 from emulab.errors import BadInput
-from emulab.readers.files import encoding_of, refuse_wrapped
+from emulab.formats.files import encoding_of, refuse_wrapped
 
 LARGEST_FILE = 16 * 2**20
-MOST_VALUES = 1_000_000  # after aliases are expanded
+MAX_VALUES = 1_000_000  # after aliases are expanded
 DEEPEST = 32
-TOO_MANY = f"more than {MOST_VALUES:,} values once aliases are expanded, which is the limit"
+TOO_MANY = f"more than {MAX_VALUES:,} values once aliases are expanded, which is the limit"
 TOO_DEEP = f"nested more than {DEEPEST} deep, which is the limit"
 _WHOLE = re.compile(r"0|[1-9]\d*")
 
@@ -70,7 +70,7 @@ def _check_limits(text: str) -> None:
             sizes[anchor] = values - before
         elif isinstance(event, yaml.NodeEvent):
             values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if values > MOST_VALUES:
+        if values > MAX_VALUES:
             raise SyntaxFault(TOO_MANY)
         if len(opened) > DEEPEST:
             raise SyntaxFault(TOO_DEEP, event.start_mark)

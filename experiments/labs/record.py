@@ -11,17 +11,17 @@ import tempfile
 from pathlib import Path
 
 from emulab import shipped
-from emulab.course.catalogue import find_exercise
-from emulab.course.work import make_folders, start_work
 from emulab.results.folder import RESULT, write_whole
+from emulab.tools.course.catalogue import find_exercise
+from emulab.tools.course.work import make_folders, start_work
 
-MOST_CONNECTIONS = 100
+MAX_CONNECTIONS = 100
 
 
 def trimmed(result: dict) -> dict:
     for run in result["runs"]:
         for name, job in run["jobs"].items():
-            if len(job["connections"]) > MOST_CONNECTIONS:
+            if len(job["connections"]) > MAX_CONNECTIONS:
                 del job["connections"]
                 run["messages"].append(f"this recording leaves out the connections of {name}")
     return result

@@ -5,7 +5,7 @@ import pytest
 from helpers import runs_in
 from warm import warm_emulab
 
-from emulab.lab.prerequisites import examine
+from emulab.engine.mininet.prerequisites import examine
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -8,8 +8,8 @@ from helpers import emulab, runs_in
 from warm import warm_emulab
 
 from emulab.cli.lab_submit import submit_work
-from emulab.course.catalogue import known_folders
-from emulab.course.grading import Grader
+from emulab.tools.course.catalogue import known_folders
+from emulab.tools.course.grading import Grader
 
 
 def check(folder, status):

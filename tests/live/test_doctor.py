@@ -7,7 +7,7 @@ import shutil
 import pytest
 from helpers import emulab
 
-from emulab.lab.system import search_path
+from emulab.engine.mininet.system import search_path
 
 
 @pytest.fixture

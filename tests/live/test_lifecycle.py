@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 from helpers import EMULAB, emulab, flows, plan_of, runs_in
 
-from emulab.lab.cpus import claim_cpu
-from emulab.runner.supervisor import Supervisor
+from emulab.engine.mininet.cpus import claim_cpu
+from emulab.engine.mininet.supervisor import Supervisor
 
 ENDLESS = {
     "kind": "training",
@@ -118,7 +118,7 @@ def test_ctrl_c_saves_the_partial_result(start, scenario_file, tmp_path):
 
 def test_ctrl_c_during_bring_up_is_recorded_too(start, scenario_file, tmp_path):
     run = start(scenario_file(jobs={"train": ENDLESS}), "--out", tmp_path / "out")
-    wait_for(lambda: run.find("emulab.runner.main"))
+    wait_for(lambda: run.find("emulab.engine.mininet.main"))
     os.killpg(run.process.pid, signal.SIGINT)
     assert (run.finish()[0], run.processes()) == (130, {})
     assert runs_in(tmp_path / "out")["default"]["status"] == "interrupted"
@@ -127,7 +127,13 @@ def test_ctrl_c_during_bring_up_is_recorded_too(start, scenario_file, tmp_path):
 def test_kill_9_at_any_stage_leaves_nothing_and_the_next_run_works(start, scenario_file, tmp_path):
     before = machine_state()
     path, out = scenario_file(jobs={"train": ENDLESS}), tmp_path / "out"
-    for stage in ("emulab.lab.probe", "emulab.runner.main", "ovsdb-server", "mininet:leaf0", None):
+    for stage in (
+        "emulab.engine.mininet.probe",
+        "emulab.engine.mininet.main",
+        "ovsdb-server",
+        "mininet:leaf0",
+        None,
+    ):
         run = start(path, "--out", out)
         wait_for(lambda: run.find(stage) if stage else run.frames_moved())  # noqa: B023
         run.process.kill()
@@ -142,7 +148,7 @@ def test_kill_9_at_any_stage_leaves_nothing_and_the_next_run_works(start, scenar
         ("emulab.control.host", "the controller"),
         ("ovs-vswitchd", "Open vSwitch's ovs-vswitchd"),
         ("ovsdb-server", "Open vSwitch's ovsdb-server"),
-        ("emulab.runner.main", "the lab's process"),
+        ("emulab.engine.mininet.main", "the lab's process"),
     ],
 )
 def test_a_killed_part_ends_the_run_and_finished_variants_are_kept(

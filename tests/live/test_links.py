@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from helpers import flows
 
-from emulab.workload.inspection import inspect_file
+from emulab.model.workload.inspection import inspect_file
 
 SHAPE = {"leaves": 2, "spines": 1, "hosts_per_leaf": 4}
 RING = {"kind": "collective", "hosts": ["h0", "h1", "h4", "h5"], "size": "4MiB"}

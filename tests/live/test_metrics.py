@@ -18,10 +18,10 @@ from helpers import CHECKOUT, flows, hosts, plan_of
 from prometheus_client import generate_latest
 from warm import warm_emulab
 
-from emulab.lab import cpus
-from emulab.metrics.exporter import Exporter
+from emulab.engine.mininet import cpus
+from emulab.engine.mininet.supervisor import Supervisor
+from emulab.results.prometheus.exporter import Exporter
 from emulab.results.summarise import summarise
-from emulab.runner.supervisor import Supervisor
 
 MONITORING = CHECKOUT / "monitoring"
 VARIANT, JOB, CLASS = """<b>"it's" \\n""", "=1+1", 'a "class"'

@@ -10,7 +10,7 @@ import pytest
 from sweep_helpers import block_of
 
 import emulab
-from emulab.runner.supervisor import Supervisor
+from emulab.engine.mininet.supervisor import Supervisor
 
 
 def test_the_manuals_example_runs_off_the_main_thread(tmp_path, monkeypatch, capsys):

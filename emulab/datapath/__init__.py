@@ -1,1 +1,0 @@
-"""The eBPF switch, the packet pump and the tc trees, with their Python bindings."""

@@ -1,0 +1,1 @@
+"""Runs a plan: the engines, and what they share."""

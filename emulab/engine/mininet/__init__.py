@@ -1,0 +1,1 @@
+"""The Mininet engine: namespaces, Open vSwitch, tc and eBPF."""

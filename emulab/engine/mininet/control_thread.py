@@ -1,0 +1,130 @@
+"""The lab's second thread: does what may block, so that the data path never waits for it."""
+
+import os
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection as Channel
+
+from emulab.control.api import PortNews
+from emulab.engine import processes
+from emulab.engine.mininet import cpus
+from emulab.engine.mininet.lab import Lab
+from emulab.engine.observation import Progress, Span
+from emulab.engine.openflow.controller import ANSWER_WALL_SECONDS
+from emulab.engine.timeline import Timeline
+from emulab.errors import LabError
+from emulab.model.topology.fabric import Port
+
+_ROUND_WALL_SECONDS = 0.05
+
+
+class Housekeeper:
+    """Serves the controller, keeps the cache current, and talks to the parent process."""
+
+    def __init__(
+        self,
+        lab: Lab,
+        parent: Channel,
+        timeline: Timeline,
+        paths_changed: Callable[[], None],
+        progress: Callable[[], Progress],
+    ) -> None:
+        self._lab, self._parent, self._timeline = lab, parent, timeline
+        self._paths_changed, self._progress = paths_changed, progress
+        self.interrupted = False
+        self.failure: str | None = None
+        self.overdue: list[Span] = []  # in which the controller owed an answer to a tick
+        self._ticks_due: list[int] = []
+        self._news: list[PortNews] = []
+        self._remote_busy_until = self._asked_wall = 0.0
+        self._answer_due: float | None = None
+        self._lock = threading.Lock()
+        self._stopping = False
+        self._thread: threading.Thread | None = None
+        for app, period in enumerate(lab.controller.tick_periods):
+            self._set_tick(app, period)
+
+    def start(self, data_cpu: int) -> None:
+        self._thread = threading.Thread(target=self._keep_house, args=(data_cpu,), daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        if self._thread:
+            self._thread.join()
+
+    def _set_tick(self, app: int, time: float) -> None:
+        def tick(now: float) -> None:
+            self._set_tick(app, now + self._lab.controller.tick_periods[app])
+            with self._lock:
+                self._ticks_due += [app] * (app not in self._ticks_due)
+                self._send_ticks(now)
+
+        self._timeline.at(time, tick)
+
+    def tell_controller(self, ports: Sequence[Port], down: bool, now: float) -> None:
+        """Have the switches report these ports, and the apps act on it."""
+        if remote := self._lab.remote:  # it may be at work for as long as it takes to settle
+            self._remote_busy_until = time.monotonic() + remote.settle_wall_seconds
+            self._lab.pump.keep_pace(remote, True)
+        with self._lock:
+            self._news += [PortNews(port.node, port.number, down) for port in ports]
+            self._send_ticks(now)
+
+    def _send_ticks(self, now: float) -> None:
+        controller = self._lab.controller
+        if (self._ticks_due or self._news) and self._answer_due is None:
+            # The detection time is all that the scenario allows for a reroute.
+            periods = [0.0] if self._news else [controller.tick_periods[a] for a in self._ticks_due]
+            self._asked_wall, self._answer_due = time.monotonic(), now + min(periods)
+            controller.tick(now, self._ticks_due, self._news)
+            self._ticks_due, self._news = [], []
+        self._lab.pump.await_controller(self._answer_due is not None)
+
+    def _keep_house(self, data_cpu: int) -> None:
+        cpus.keep_off(data_cpu, 0)
+        next_round = 0.0
+        try:
+            while not self._stopping:
+                answered = self._lab.controller.serve(_ROUND_WALL_SECONDS) is not None
+                if answered or time.monotonic() >= next_round:
+                    self._follow_controller(answered)
+                    self._meet_parent()
+                    next_round = time.monotonic() + _ROUND_WALL_SECONDS
+        except LabError as error:
+            self.failure = str(error)
+        except Exception:
+            self.failure = traceback.format_exc()
+
+    def _follow_controller(self, answered: bool) -> None:
+        lab = self._lab
+        processes.check()
+        if lab.remote:
+            lab.pump.keep_pace(lab.remote, time.monotonic() < self._remote_busy_until)
+        if (
+            self._answer_due is not None
+            and time.monotonic() > self._asked_wall + ANSWER_WALL_SECONDS
+        ):
+            raise LabError(f"the controller's apps did not answer within {ANSWER_WALL_SECONDS} s")
+        lab.ports.flush()
+        if lab.cache.refresh():
+            self._paths_changed()
+        lab.cache.learn()
+        if answered:
+            with self._lock:
+                assert self._answer_due is not None
+                if (now := lab.now()) > self._answer_due:
+                    self.overdue.append(Span(self._answer_due, now))
+                self._answer_due = None
+                self._send_ticks(now)
+
+    def _meet_parent(self) -> None:
+        try:
+            self._parent.send(self._progress())
+            if self._parent.poll():
+                self._parent.recv()  # the only thing that it ever asks is to stop
+                self.interrupted = True
+        except (EOFError, OSError):
+            os._exit(1)

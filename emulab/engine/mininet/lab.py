@@ -1,0 +1,86 @@
+"""Brings a lab up on a site, and takes it off again for the next one."""
+
+import os
+from pathlib import Path
+
+from emulab.congestion.registry import find_law
+from emulab.engine.core.bindings import PS
+from emulab.engine.mininet import cpus, sandbox, stacks
+from emulab.engine.mininet.cache import FlowCache
+from emulab.engine.mininet.ports import Ports
+from emulab.engine.mininet.pump import Pump
+from emulab.engine.mininet.remote import RemoteController
+from emulab.engine.mininet.site import Site
+from emulab.engine.mininet.switch import BpfSwitch
+from emulab.engine.openflow.controller import Controller
+from emulab.model.plan import Plan
+
+
+def _needs_journeys(plan: Plan) -> bool:
+    """They cost time on every hop, so a lab goes without them if it can."""
+    scenario = plan.scenario
+    laws = {
+        scenario.congestion_control(*each).name
+        for each in {(c.traffic_class, c.network) for c in plan.connections}
+    }
+    return (
+        plan.uses_kernel
+        or bool(scenario.capture)
+        or any(port.flaws.jitter for port in plan.fabric.ports)
+        or any(find_law(name).handles("on_ack") for name in laws)
+    )
+
+
+class Lab:
+    """Once made, every rule and queue that the controller wants is in place."""
+
+    def __init__(self, plan: Plan, dilation: int, cpu: int, site: Site | None = None) -> None:
+        self.controller = Controller(plan)  # first, since os-ken takes long to import
+        self.site = site or Site(plan, cpu)
+        self.ovs, self.network = self.site.ovs, self.site.network
+        self.switch = BpfSwitch(
+            plan.fabric,
+            len(plan.connections),
+            plan.scenario.seed,
+            sandbox.PINS,
+            _needs_journeys(plan),
+        )
+        self.pump = Pump(self.switch, len(plan.connections), plan.is_elastic)
+        if plan.times_small_messages:
+            self.pump.time_small_messages()
+        self.ports = Ports(plan, dilation, self.switch)
+        self.ports.build(self.network, self.pump)
+        if plan.uses_kernel:
+            stacks.prepare_stacks(plan, dilation, self.network)
+        self.cache = FlowCache(plan, self.ovs, self.switch)
+
+        calls = ("set_queue", "set_buffer", "set_pause", "set_credits", "queue_stats")
+        self.controller.methods = {name: getattr(self.ports, name) for name in calls}
+        self.controller.methods |= {"now": self.now, "set_balancing": self.cache.set_balancing}
+        remote = plan.scenario.controller.remote
+        self.remote = RemoteController(remote) if remote else None
+        self.controller.brief()
+        if self.remote:
+            self.remote.await_listening()
+        self.network.connect_controllers([self.controller.port, *([remote.port] if remote else [])])
+        self.controller.await_answer()
+        if self.remote:
+            self.remote.await_rules(self.cache.revision)
+        self.ports.flush()
+        self.cache.refresh()
+
+        for task in Path("/proc").glob("[0-9]*/task/*"):
+            if int(task.name) != os.getpid():
+                cpus.keep_off(cpu, int(task.name))
+
+    def now(self) -> float:
+        """Return the data path's latest reading of the emulated clock."""
+        return float(self.switch.lab.seen / PS)
+
+    def dismantle(self) -> Site:
+        """Remove the controller with its rules, the queues and the eBPF switch. Return the rest."""
+        self.network.forget_controller()
+        self.controller.end()
+        self.ports.remove(self.network)
+        self.switch.unload()
+        return self.site

@@ -1,0 +1,1 @@
+"""A private Open vSwitch, and the process of the controller that programs it."""

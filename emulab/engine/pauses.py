@@ -1,0 +1,82 @@
+"""Pauses that do not end: the PFC watchdog, and the cycle of a deadlock."""
+
+import contextlib
+from collections.abc import Callable
+
+import networkx as nx
+import numpy as np
+
+from emulab.engine.core.bindings import PS
+from emulab.engine.mininet.lab import Lab
+from emulab.engine.timeline import Timeline
+from emulab.model.plan import Plan
+
+_LOOKS = 4  # of the watchdog, in its time
+_MARGIN = 1e-9  # for rounding
+
+
+class Pauses:
+    def __init__(
+        self, plan: Plan, lab: Lab, timeline: Timeline, note: Callable[[float, str], object]
+    ) -> None:
+        self._fabric, self._lab, self._timeline, self._note = plan.fabric, lab, timeline, note
+        self._watchdog = plan.scenario.switch.watchdog
+        self._closed, self._closed_at, self._bytes, self._is_asked = map(
+            lab.switch.queue_field, ("closed", "closed_at", "bytes", "is_asked")
+        )
+        self._is_switch = np.array([[not port.is_nic] for port in plan.fabric.ports])
+        self._discarding: dict[tuple[int, int], float] = {}  # with when it was last asked to pause
+        if self._watchdog:
+            timeline.at(self._watchdog / _LOOKS, self._look)
+
+    def stopped(self, since: float) -> list[tuple[int, int]]:
+        """Return the switch queues that hold frames, and have been stopped all the time since."""
+        is_held = self._is_switch & (self._closed > 0) & (self._bytes > 0)
+        found = np.argwhere(is_held & (self._closed_at <= since * PS))
+        return [(port, queue) for port, queue in found.tolist()]
+
+    def _watched(self, since: float) -> list[tuple[int, int]]:
+        return [each for each in self.stopped(since) if self._is_asked[each]]
+
+    def watchdog_will_act(self, now: float) -> bool:
+        return bool(self._watchdog and self._watched(now))
+
+    def deadlock(self, since: float) -> str | None:
+        """Name a cycle of stopped queues, each of which waits for the next to drain."""
+        stopped = self.stopped(since)
+        if len(stopped) < 2:
+            return None
+        waits, turns = nx.DiGraph(), self._lab.cache.turns()
+        known = set(stopped)
+        for port, queue in stopped:
+            onward = ((after, queue) for after in turns.get(port, ()))
+            waits.add_edges_from(((port, queue), each) for each in onward if each in known)
+        with contextlib.suppress(nx.NetworkXNoCycle):
+            cycle = [waiter for waiter, _ in nx.find_cycle(waits)]
+            nodes = [self._fabric.ports[port].node for port, _ in [*cycle, cycle[0]]]
+            kind = "PFC" if self._is_asked[cycle[0]] else "credit"
+            return f"{kind} deadlock in queue {cycle[0][1]}, in the cycle {' > '.join(nodes)}"
+        return None
+
+    def _look(self, now: float) -> None:
+        since, pump = now - self._watchdog, self._lab.pump
+        if stuck := self._watched(since):
+            cycle = self.deadlock(now)
+            for port, queue in stuck:
+                place = f"{self._fabric.label(self._fabric.ports[port])} queue {queue}"
+                self._note(now, f"the watchdog drops all for {place}" + f": {cycle}" * bool(cycle))
+                self._discarding[port, queue] = now
+                pump.discard(port, queue, True, now)
+        for (port, queue), asked_at in list(self._discarding.items()):
+            if self._is_asked[port, queue]:
+                self._discarding[port, queue] = now
+            elif asked_at <= since:
+                del self._discarding[port, queue]
+                pump.discard(port, queue, False, now)
+                label = self._fabric.label(self._fabric.ports[port])
+                self._note(now, f"the watchdog restores {label} queue {queue}")
+        # Each on its own time: the first to act may free those that it has held up.
+        dues = (
+            self._closed_at[each] / PS + self._watchdog + _MARGIN for each in self._watched(now)
+        )
+        self._timeline.at(min([now + self._watchdog / _LOOKS, *dues]), self._look)

@@ -1,0 +1,106 @@
+"""Reads the switch's counters at even steps of emulated time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emulab.engine.core.bindings import PS
+from emulab.engine.mininet.switch import BpfSwitch
+from emulab.engine.observation import Samples
+from emulab.engine.timeline import Timeline
+from emulab.model.plan import Plan
+
+PLANNED_SAMPLES = 500
+MAX_SAMPLES = 1500  # then neighbours are merged, and the step is doubled
+MAX_SAMPLED_FLOWS = 512
+
+
+class Sampler:
+    def __init__(self, plan: Plan, switch: BpfSwitch, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._jobs = [job.name for job in plan.jobs]
+        self._job_of = np.array([self._jobs.index(each.job) for each in plan.connections], int)
+        self._flows = [c.id for c in plan.connections if plan.scenario.jobs[c.job].kind == "flows"]
+        self._flows *= len(self._flows) <= MAX_SAMPLED_FLOWS
+        self._received = switch.received_bytes()
+        self._received_until = switch.responder_field("data_until")
+        self._delivered = np.zeros(len(plan.connections))
+        switch_ports = slice(sum(port.is_nic for port in plan.fabric.ports), None)
+        self._depth, self._peak, self._marks = (
+            switch.queue_field(name)[switch_ports] for name in ("bytes", "recent_peak", "marks")
+        )
+        self._pauses = switch.queue_field("pauses")
+        causes = ("drops", "headroom_drops", "watchdog_drops")
+        self._drops = [*map(switch.queue_field, causes), switch.port_field("link_drops")]
+        # The clock skips no gap as short as a burst, so samples must lie further apart.
+        self._step = max(plan.least_seconds / PLANNED_SAMPLES, 2 * plan.burst_seconds)
+        self._times: list[float] = []
+        self._totals: list[NDArray[np.float64]] = []
+        self._peaks: list[NDArray[np.int64]] = []
+        self._switch_ports, self._shape = switch_ports, switch.queue_field("bytes").shape
+        self._untaken: NDArray[np.int64] | None = None
+        timeline.at(self._step, self._on_time)
+
+    def keep_peaks(self) -> None:
+        """From now on, keep for `take_peaks` the peaks that a sample resets."""
+        self._untaken = np.zeros(self._shape, np.int64)
+
+    def _add_peaks(self, untaken: NDArray[np.int64]) -> None:
+        of_switches = untaken[self._switch_ports]
+        np.maximum(of_switches, self._peak, out=of_switches)
+
+    def take_peaks(self) -> NDArray[np.int64]:
+        """Return each queue's peak since the last call, by port and queue."""
+        peaks = self._untaken
+        assert peaks is not None
+        self._add_peaks(peaks)
+        self.keep_peaks()
+        return peaks
+
+    def _on_time(self, now: float) -> None:
+        self._take(now)
+        if len(self._times) >= MAX_SAMPLES and not len(self._times) % 2:
+            self._times, self._totals = self._times[1::2], self._totals[1::2]
+            self._peaks = list(np.maximum(self._peaks[::2], self._peaks[1::2]))
+            self._step *= 2
+        self._timeline.at(now + self._step, self._on_time)
+
+    def _count_deliveries(self, now: float) -> None:
+        """Ports go on while this thread is late, so leave out the share that came after `now`."""
+        before = self._times[-1] if self._times else 0.0
+        fresh, until = self._received - self._delivered, self._received_until / PS
+        is_ahead = until > max(now, before)
+        fresh[is_ahead] *= max(now - before, 0) / (until[is_ahead] - before)
+        self._delivered += fresh.round()
+
+    def _take(self, now: float) -> None:
+        self._count_deliveries(now)
+        by_job = np.bincount(self._job_of, self._delivered, len(self._jobs))
+        drops = sum(each.sum() for each in self._drops)
+        self._times.append(now)
+        events = np.array([self._pauses.sum(), self._marks.sum(), drops], np.float64)
+        self._totals.append(np.concatenate((events, by_job, self._delivered[self._flows])))
+        self._peaks.append(self._peak.max(axis=0))
+        if self._untaken is not None:
+            self._add_peaks(self._untaken)
+        self._peak[:] = self._depth
+
+    def samples(self, now: float) -> Samples:
+        """Return them up to now. A short rest is joined to the one before, or its rate is noise."""
+        self._delivered[:] = self._received  # a duplicate may have come after the end
+        self._take(now)
+        if len(self._times) > 1 and now - self._times[-2] < self._step / 2:
+            self._peaks[-2:] = [np.maximum(*self._peaks[-2:])]
+            del self._times[-2], self._totals[-2]
+        pauses, marks, drops, *sizes = (
+            np.diff(self._totals, axis=0, prepend=0).T.astype(int).tolist()
+        )
+        peaks = np.transpose(self._peaks).tolist()
+        return Samples(
+            self._times.copy(),
+            dict(zip(self._jobs, sizes, strict=False)),
+            dict(zip(self._flows, sizes[len(self._jobs) :], strict=True)),
+            {queue: depths for queue, depths in enumerate(peaks) if any(depths)},
+            pauses,
+            marks,
+            drops,
+        )

@@ -1,0 +1,1 @@
+"""The sim engine: the same switch and NIC in one ordinary process."""

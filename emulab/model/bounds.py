@@ -1,0 +1,202 @@
+"""Each job's traffic, and the least time that it can take on an otherwise idle fabric."""
+
+import functools
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from emulab import wire
+from emulab.model.topology.fabric import Fabric, Port
+from emulab.model.topology.paths import Path, Paths
+from emulab.model.workload.graph import (
+    PROJECTION_CHECKPOINTS,
+    Checkpointing,
+    Connection,
+    Failing,
+    Graph,
+    Job,
+    Loading,
+    Resource,
+)
+from emulab.scenario.controller import SPREADING
+from emulab.scenario.schema import Scenario
+
+
+@dataclass
+class Sent:
+    """What one connection carries."""
+
+    messages: float = 0
+    packets: float = 0
+    wire_bytes: float = 0
+
+    def add(self, times: float, messages: float, packets: float, wire_bytes: float) -> None:
+        self.messages += times * messages
+        self.packets += times * packets
+        self.wire_bytes += times * wire_bytes
+
+
+@dataclass(frozen=True)
+class Bound:
+    rounds: int
+    bytes: int
+    packets: int
+    round_seconds: float  # the least for the mean round
+    seconds: float  # the least for all rounds
+    busy_seconds: float  # the part of that in which packets move, which alone costs wall time
+    sent: dict[int, Sent]  # by connection; for an endless job, while the others run
+    delay_seconds: float = 0.0  # in a scaled job, what the links' delays add to the mean round
+
+
+@dataclass(frozen=True)
+class _Traffic:
+    scenario: Scenario
+    fabric: Fabric
+    routes: Paths
+    connections: Sequence[Connection]
+    paths: Sequence[Path]
+
+    def wire_bytes(self, connection: int, size: int) -> int:
+        own = self.connections[connection]
+        return wire.wire_bytes(size, own.payload, own.transport)
+
+    def send_seconds(self, connection: int, size: int, delays: bool) -> float:
+        own, path = self.connections[connection], self.paths[connection]
+        rate = min(port.rate for port in path)
+        if own.stripes > 1 or self.scenario.load_balancing(own.network) in SPREADING:
+            ways = self.paths[connection : connection + own.stripes]
+            rate = min(sum(port.rate for port in {way[end] for way in ways}) for end in (0, -1))
+        seconds = max(self.wire_bytes(connection, size) / rate, size / (own.most_rate or math.inf))
+        return seconds * 8 + delays * sum(port.latency for port in path)
+
+    def cuts(self, connection: int) -> Iterator[tuple[Port, ...]]:
+        """Yield sets of ports through each of which all of a connection's data must pass."""
+        first, *trunks, last = self.paths[connection]
+        yield from ((self.fabric.ports[first.id],), (last,))
+        if trunks:
+            yield tuple(self.routes.next_hops(trunks[0].node, self.fabric.peer(last)))
+            yield tuple(map(self.fabric.peer, self.routes.next_hops(last.node, first)))
+
+
+def _critical_path(graph: Graph, traffic: _Traffic, waits: bool, delays: bool = True) -> float:
+    ends: list[float] = []
+    send_seconds = functools.cache(functools.partial(traffic.send_seconds, delays=delays))
+    for op in graph.ops:
+        seconds = (
+            op.seconds * waits if op.connection is None else send_seconds(op.connection, op.size)
+        )
+        ends.append(max((ends[before] for before in op.after), default=0.0) + seconds)
+    return max(ends)
+
+
+def _busiest_resource(graph: Graph) -> float:
+    served: dict[Resource, float] = defaultdict(float)
+    for op in graph.ops:
+        if op.resource:
+            served[op.resource] += op.seconds
+    return max(served.values(), default=0.0)
+
+
+def _sent(graph: Graph, traffic: _Traffic) -> dict[int, Sent]:
+    sent: dict[int, Sent] = defaultdict(Sent)
+    alike = Counter((op.connection, op.size) for op in graph.ops)
+    for (connection, size), times in alike.items():
+        if connection is not None:
+            own = traffic.connections[connection]
+            for stripe, part in own.split(size):
+                packets = wire.packets_in(part, own.payload)
+                sent[stripe].add(times, 1, packets, traffic.wire_bytes(stripe, part))
+    return sent
+
+
+def _busiest_links(sent: dict[int, Sent], traffic: _Traffic) -> float:
+    """Return the longest time that a NIC, or the uplinks of a leaf together, need."""
+    sizes: dict[tuple[Port, ...], float] = defaultdict(float)
+    for connection, own in sent.items():
+        for cut in dict.fromkeys(traffic.cuts(connection)):
+            sizes[cut] += own.wire_bytes
+    return max((size * 8 / sum(p.rate for p in cut) for cut, size in sizes.items()), default=0.0)
+
+
+class _Round(NamedTuple):
+    sent: dict[int, Sent]
+    seconds: float
+    busy_seconds: float
+    delay_seconds: float
+
+
+def _round(graph: Graph, traffic: _Traffic, is_scaled: bool) -> _Round:
+    sent = _sent(graph, traffic)
+    links = _busiest_links(sent, traffic)
+    floor = max(links, _busiest_resource(graph))
+    seconds = max(floor, _critical_path(graph, traffic, waits=True))
+    undelayed = max(floor, _critical_path(graph, traffic, True, False)) if is_scaled else seconds
+    busy = max(links, _critical_path(graph, traffic, waits=False))
+    return _Round(sent, seconds, busy, seconds - undelayed)
+
+
+def _steps(job: Job, jobs: Sequence[Job], rounds: dict[str, list[_Round]]) -> tuple[int, float]:
+    """Return the steps that a job will take at least, and the least time of one."""
+    step = statistics.fmean(each.seconds for each in rounds[job.name]) or math.inf
+    for other in jobs:
+        trigger = other.trigger
+        if isinstance(trigger, Checkpointing) and trigger.of == job.name and trigger.horizon:
+            is_blocking = trigger.blocking and other.graphs[0].release is None
+            beside = 0 if is_blocking else int(rounds[other.name][0].seconds / step)
+            between = trigger.steps_between(step)
+            return PROJECTION_CHECKPOINTS * (job.rounds + min(beside + 2, between)), step
+    return job.rounds, step
+
+
+def _times(job: Job, jobs: Sequence[Job], rounds: dict[str, list[_Round]]) -> list[int]:
+    """Return how often each of a job's graphs runs. Steps that a failure undoes count once."""
+    trigger, count = job.trigger, len(job.graphs)
+    parent = next((each for each in jobs if trigger and each.name == trigger.of), job)
+    steps, step_seconds = _steps(parent, jobs, rounds)
+    if isinstance(trigger, Failing):
+        return [*[0] * (count - 1), 1]
+    if isinstance(trigger, Loading):
+        remote = min(trigger.stage_after or steps, steps)
+        return [remote, steps - remote][:count]
+    if trigger and trigger.horizon:
+        return [PROJECTION_CHECKPOINTS]
+    if trigger:
+        return [steps // trigger.steps_between(step_seconds) if trigger.every else 1]
+    return [len(range(index, steps * (not job.endless), count)) for index in range(count)]
+
+
+def bounds(
+    jobs: Sequence[Job],
+    connections: Sequence[Connection],
+    paths: Sequence[Path],
+    scenario: Scenario,
+    fabric: Fabric,
+) -> dict[str, Bound]:
+    """`paths` holds one shortest path for each connection."""
+    traffic = _Traffic(scenario, fabric, Paths(fabric), connections, paths)
+    rounds = {job.name: [_round(g, traffic, job.scale < 1) for g in job.graphs] for job in jobs}
+    found: dict[str, Bound] = {}
+    least_seconds = 0.0
+    for job in sorted(jobs, key=lambda job: job.endless):
+        counts = _times(job, jobs, rounds)
+        size = packets = 0
+        seconds = busy = delays = 0.0
+        in_all: dict[int, Sent] = defaultdict(Sent)
+        for graph, once, times in zip(job.graphs, rounds[job.name], counts, strict=True):
+            size += times * graph.bytes
+            packets += times * round(sum(each.packets for each in once.sent.values()))
+            seconds += times * once.seconds
+            busy += times * once.busy_seconds
+            delays += times * once.delay_seconds
+            for connection, each in once.sent.items():
+                expected = least_seconds / once.seconds if job.endless else times
+                in_all[connection].add(expected, each.messages, each.packets, each.wire_bytes)
+        mean, delays = (each / max(sum(counts), 1) for each in (seconds, delays))
+        found[job.name] = Bound(
+            sum(counts), size, packets, mean, seconds, busy, dict(in_all), delays
+        )
+        least_seconds = max(least_seconds, (job.start + seconds) * (not job.endless))
+    return {job.name: found[job.name] for job in jobs}

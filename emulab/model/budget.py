@@ -1,0 +1,67 @@
+"""Proposes the scale at which a scenario fits a budget of wall time."""
+
+import bisect
+from collections.abc import Callable
+from typing import Any
+
+from emulab.errors import BadInput
+from emulab.model.distortions import MARK
+from emulab.model.plan import SHRINK, Plan
+from emulab.scenario.training_jobs import Computing, show_scale
+
+_DIVISORS = [step * 10**power for power in range(7) for step in (1, 2, 5)]
+_FIRST_TRY = _DIVISORS.index(10_000)
+
+
+def _largest_fitting(
+    plan_at: Callable[[float], list[Plan]], seconds: float
+) -> tuple[float, list[Plan]]:
+    """Return the largest round scale that fits, or else the smallest, and its plans.
+
+    A large plan is slow to make, so this works upward from a small one.
+    """
+    tried: dict[int, list[Plan]] = {}
+
+    def cost(place: int) -> float:
+        try:
+            tried[place] = tried.get(place) or plan_at(1 / _DIVISORS[place])
+        except BadInput as error:
+            if not all(SHRINK in each for each in error.problems) or place == len(_DIVISORS) - 1:
+                raise
+            return float("inf")
+        return sum(plan.wall_seconds for plan in tried[place])
+
+    place = _FIRST_TRY
+    while cost(place) > seconds and place < len(_DIVISORS) - 1:
+        place += 1
+    while place and (spent := cost(place)) <= seconds:
+        # The cost grows no faster than the scale, so this much more is sure to fit.
+        sure = bisect.bisect_left(_DIVISORS, _DIVISORS[place] * spent / seconds)
+        fitting = (
+            each
+            for each in dict.fromkeys((min(sure, place - 1), place - 1))
+            if cost(each) <= seconds
+        )
+        if (larger := next(fitting, None)) is None:
+            break
+        place = larger
+    return 1 / _DIVISORS[place], tried[place]
+
+
+def proposal(plan_at: Callable[[float], list[Plan]], seconds: float) -> dict[str, Any]:
+    scale, plans = _largest_fitting(plan_at, seconds)
+    cost = sum(plan.wall_seconds for plan in plans)
+    jobs = (each for plan in plans for each in plan.scenario.jobs.items())
+    names = dict.fromkeys(name for name, job in jobs if isinstance(job, Computing))
+    flags = " ".join(f"--set jobs.{name}.scale={show_scale(scale)}" for name in names)
+    warnings = list(dict.fromkeys(n for plan in plans for n in plan.notes if MARK in n))
+    if cost > seconds:
+        line = f"No scale fits {seconds:,.0f} s; even the smallest takes {cost:,.0f} s of traffic."
+    else:
+        line = f"To fit {seconds:,.0f} s, use {flags}, for about {cost:,.0f} s of traffic."
+    return {
+        "scale": scale if cost <= seconds else None,
+        "expected_wall_seconds": round(cost, 2),
+        "warnings": warnings,
+        "lines": [line, *(f"  Then {each}" for each in warnings if cost <= seconds)],
+    }

@@ -1,0 +1,54 @@
+"""Estimates the wall time of a run."""
+
+from collections.abc import Iterable
+
+from emulab.model import clock
+from emulab.model.bounds import Bound, Sent
+from emulab.model.topology.fabric import Fabric
+from emulab.model.topology.paths import Path
+
+# Like the CPU times in `clock`.
+BYTE_CPU_SECONDS = 1.2e-9  # to write it into a frame
+MESSAGE_CPU_SECONDS = 30e-6  # for Python to start and end it
+GRANT_CPU_SECONDS = 5e-6  # for each frame that a port's meter lets go by itself
+SAMPLING_CPU_SECONDS = 0.03
+START_WALL_SECONDS, PORT_WALL_SECONDS, TRACE_WALL_SECONDS = 1.2, 0.016, 0.45e-3
+
+
+def _cpu_seconds(
+    load: clock.Load, connection: int, sent: Sent, has_backlog: bool, is_fine: bool
+) -> float:
+    scenario, own = load.scenario, load.connections[connection]
+    ack_every, is_told = clock.feedback(scenario, own)
+    frames = max(sent.packets / scenario.train_packets(own.payload), sent.messages)
+    acks = max(sent.packets / ack_every, sent.messages)
+    goes_singly = has_backlog and (is_fine or not clock.is_slowed(scenario, own))
+    return (
+        (frames + acks) * len(load.paths[connection]) * clock.LINK_CPU_SECONDS["cache"]
+        + frames * goes_singly * GRANT_CPU_SECONDS
+        + acks * is_told * clock.LAW_CPU_SECONDS
+        + sent.wire_bytes * BYTE_CPU_SECONDS
+        + sent.messages * MESSAGE_CPU_SECONDS
+    )
+
+
+def wall_seconds(
+    load: clock.Load, bounds: Iterable[Bound], least_seconds: float, dilation: int, is_fine: bool
+) -> float:
+    """Packets that are sent again add to it, and at a fixed dilation so does all congestion."""
+    working = paced = 0.0
+    has_backlog = clock.backlogged_rate(load) > 0
+    for bound in bounds:
+        if load.is_elastic and all(load.connections[c].transport == "roce" for c in bound.sent):
+            working += sum(
+                _cpu_seconds(load, *each, has_backlog, is_fine) for each in bound.sent.items()
+            )
+        else:  # beside an endless job, the fabric is seldom empty for long
+            paced += bound.busy_seconds if bound.rounds else least_seconds
+    return SAMPLING_CPU_SECONDS + working + min(paced, least_seconds) * dilation
+
+
+def setup_wall_seconds(fabric: Fabric, paths: Iterable[Path]) -> float:
+    """Open vSwitch is asked about each connection at each switch, both ways."""
+    traces = sum(2 * (len(path) - 1) for path in paths)
+    return START_WALL_SECONDS + PORT_WALL_SECONDS * len(fabric.ports) + TRACE_WALL_SECONDS * traces

@@ -1,0 +1,230 @@
+"""What a job is to the lab: rounds, each a graph of waits and sends."""
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from emulab import wire
+from emulab.errors import BadInput
+from emulab.model.topology.fabric import Fabric, Port
+from emulab.scenario.storage_jobs import Interval
+
+MAX_OPERATIONS = 5_000_000  # in the graphs of one job; they are held in memory
+COMPUTE, STRAGGLING = "compute", "straggling"
+
+
+class TooLarge(BadInput):
+    """A job would not fit in memory."""
+
+
+def check_size(operations: float) -> None:
+    if operations > MAX_OPERATIONS:
+        raise TooLarge(
+            f"needs about {operations:,.0f} operations, and the limit is {MAX_OPERATIONS:,}"
+        )
+
+
+@dataclass(frozen=True)
+class Connection:
+    """One queue pair or TCP connection. Its messages arrive in the order of their posting."""
+
+    id: int
+    job: str
+    src: str
+    dst: str
+    network: str
+    traffic_class: str
+    src_port: int  # all that ECMP can tell two queue pairs of the same hosts apart by
+    payload: int  # the data bytes in a full packet
+    via: str | None = None
+    transport: str = "roce"
+    most_rate: float | None = None  # of payload
+    lane: int = 0  # picks the NIC, where a host has several in the network
+    stripes: int = 1  # it shares each send with the connections after it, which have 0 here
+
+    def ends(self, fabric: Fabric) -> tuple[Port, Port]:
+        src, dst = (fabric.nic(host, self.network, self.lane) for host in (self.src, self.dst))
+        return src, dst
+
+    def split(self, size: int) -> Iterator[tuple[int, int]]:
+        """Yield each stripe that takes part in a send, and its bytes. They take whole packets."""
+        packets = wire.packets_in(size, self.payload)
+        parts = min(self.stripes, packets)
+        for part in range(parts):
+            first, end = (packets * n // parts * self.payload for n in (part, part + 1))
+            yield self.id + part, min(end, size) - first
+
+
+# The last stands for all. The first meets cold queue pairs, whose rate DCQCN halves at once.
+PROJECTION_CHECKPOINTS = 2
+
+
+class Flow(NamedTuple):
+    src: str
+    dst: str
+    size: int
+    start: float
+    traffic_class: str
+    via: str | None = None
+
+
+class Resource(NamedTuple):
+    """Something in a host that serves one operation at a time, in order of arrival."""
+
+    what: str
+    host: str
+    cores: int = 0  # of a CPU, that are busy while it serves
+
+
+class Op(NamedTuple):
+    """A wait, or with a connection a send, which ends when the receiver has the last byte."""
+
+    after: tuple[int, ...]
+    seconds: float = 0.0
+    connection: int | None = None
+    size: int = 0
+    program: str | None = None  # the command job whose program this runs, in place of either
+    part: str = ""  # COMPUTE, STRAGGLING, or what a send is for
+    resource: Resource | None = None  # the wait starts when this is free
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A time to report: from the end of one operation to the end of another."""
+
+    kind: str  # "flow", or a collective's name
+    start: int
+    end: int
+    size: int
+
+
+class Request(NamedTuple):
+    """A client's request to storage, from the end of one operation to the end of another."""
+
+    is_metadata: bool
+    client: str
+    start: int
+    end: int
+
+
+@dataclass
+class Graph:
+    """Operations are numbered as they are added, and wait only for earlier ones."""
+
+    ops: list[Op] = field(default_factory=list)
+    measures: list[Measure] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
+    # The compute of each group of GPUs that work in step. The groups are alike in size.
+    lanes: dict[int, list[int]] = field(default_factory=dict)
+    release: int | None = None  # the operation that a step waits for, if not the last
+    bytes: int = 0
+    payload: int = 0  # of files, without the requests and replies
+    _part: str = ""
+
+    @property
+    def compute_seconds(self) -> float:
+        """Of the mean GPU."""
+        total = sum(self.ops[op].seconds for lane in self.lanes.values() for op in lane)
+        return total / max(len(self.lanes), 1)
+
+    def _add(self, op: Op) -> int:
+        self.ops.append(op)
+        return len(self.ops) - 1
+
+    def wait(
+        self,
+        seconds: float,
+        after: Iterable[int] = (),
+        part: str = "",
+        resource: Resource | None = None,
+    ) -> int:
+        return self._add(Op(tuple(after), seconds, part=part, resource=resource))
+
+    def compute(
+        self, seconds: float, after: Iterable[int] = (), lane: int = 0, gpu: Resource | None = None
+    ) -> int:
+        self.lanes.setdefault(lane, []).append(op := self.wait(seconds, after, COMPUTE, gpu))
+        return op
+
+    def join(self, after: Iterable[int]) -> int:
+        return self.wait(0.0, after)
+
+    def run(self, job: str) -> int:
+        return self._add(Op((), program=job))
+
+    def send(self, connection: int, size: int, after: Iterable[int]) -> int:
+        self.bytes += size
+        return self._add(Op(tuple(after), 0.0, connection, size, None, self._part))
+
+    @contextlib.contextmanager
+    def sending(self, part: str) -> Iterator[None]:
+        """Label the sends that are added meanwhile."""
+        self._part = part
+        yield
+        self._part = ""
+
+
+@dataclass(frozen=True)
+class Checkpointing:
+    """Starts a round of a job between two steps of the job `of`."""
+
+    of: str
+    at_step: int | None
+    every: Interval | None
+    blocking: bool
+    horizon: float | None = None  # with one, only PROJECTION_CHECKPOINTS rounds are run
+
+    def is_due(self, steps_done: int, seconds_since_last: float) -> bool:
+        if self.every is None:
+            return steps_done == self.at_step
+        if self.every.steps:
+            return steps_done > 0 and steps_done % self.every.steps == 0
+        return seconds_since_last >= self.every.seconds
+
+    def steps_between(self, step_seconds: float) -> int:
+        assert self.every
+        return self.every.steps or max(math.ceil(self.every.seconds / step_seconds), 1)
+
+
+@dataclass(frozen=True)
+class Loading:
+    """Runs a round for each step of the job `of`, ahead of it. The second graph reads locally."""
+
+    of: str
+    prefetch: int
+    burst: int
+    stage_after: int | None
+
+
+@dataclass(frozen=True)
+class Failing:
+    """Takes the job `of` back to its last checkpoint. The second graph reads that, too."""
+
+    of: str
+    at_step: int
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    kind: str
+    hosts: tuple[str, ...]
+    graphs: tuple[Graph, ...]  # taken in turn; a round starts when the one before has ended
+    rounds: int = 0  # unused with a trigger
+    start: float = 0.0
+    trigger: Checkpointing | Loading | Failing | None = None
+    warm_up: int = 0  # of the rounds, those whose times are not reported
+    endless: bool = False  # it ends with the run, which does not wait for it
+    flows: tuple[tuple[Flow, int], ...] = ()  # each with its connection
+    later: tuple[Graph, ...] = ()  # the same graphs for the ranks after a failure
+    later_hosts: tuple[str, ...] = ()
+    scale: float = 1.0
+    ideal_gpu_seconds: float | None = None  # a step's arithmetic at the GPUs' peak, in all
+    memory: int | None = None  # that the fullest GPU needs
+    notes: tuple[str, ...] = ()
+
+    @property
+    def all_graphs(self) -> tuple[Graph, ...]:
+        return self.graphs + self.later

@@ -1,1 +1,0 @@
-"""What a scenario will do, worked out without a lab."""

@@ -1,0 +1,55 @@
+"""Says in words what held a job up."""
+
+from collections.abc import Iterator
+
+from emulab.results.format import Holdup, JobResult, Limit, Run
+
+DECISIVE = 0.8  # the share of the time for which a limit must be busy to have set a result
+_NOTABLE_SHARE = 0.2  # of a holdup, for a rival to be named
+_NOTABLE_TIME = 0.02  # of a job's time, for its holdups to be named beside the table
+_MAX_RIVALS = 3
+_REASONS = {
+    "down": "the link {} was down",
+    "loss": "packets were lost at {}",
+    "pause": "{} was paused",
+    "queue": "they queued at {}",
+    "rate": "marks at {} had cut their rate",
+    "share": "they shared {}",
+    "slow": "they went at the pace of {}",
+}
+
+
+def holdup_words(name: str, holdup: Holdup) -> str:
+    text = _REASONS.get(holdup.reason, "they waited at {}").format(f"{holdup.node}>{holdup.toward}")
+    rivals = [
+        "the job's own transfers"
+        if each.job == name
+        else f"{each.job} (class {each.traffic_class})"
+        for each in sorted(holdup.rivals, key=lambda each: each.job == name)
+        if each.share >= _NOTABLE_SHARE
+    ]
+    beside = f", beside {', '.join(rivals[:_MAX_RIVALS])}" if rivals else ""
+    return f"{text} in class {holdup.traffic_class}{beside}"
+
+
+def _limit_words(name: str, limit: Limit) -> str:
+    cores = f", and took {limit.cores:.3g} cores" if limit.cores else ""
+    return (
+        f"{limit.what} of {limit.host}, not the network, set the pace of {name}: busy "
+        f"{limit.busy:.0%} of the time{cores}"
+    )
+
+
+def _is_held_up(job: JobResult) -> bool:
+    late = sum(each.time_us for each in job.held_up_by)
+    return late > _NOTABLE_TIME * sum(job.step_us or ())
+
+
+def findings(run: Run) -> Iterator[str]:
+    for name, job in run.jobs.items():
+        if job.limits and job.limits[0].busy >= DECISIVE:
+            yield _limit_words(name, job.limits[0])
+        if _is_held_up(job):
+            yield f"transfers of {name} were late, most often because " + holdup_words(
+                name, job.held_up_by[0]
+            )

@@ -1,0 +1,113 @@
+"""The time line: one column for each variant, on shared axes."""
+
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from emulab.results.format import Run
+from emulab.results.report.panels import ALARM, Panels, Row
+from emulab.results.report.summary import by_variant, is_sound, job_kinds
+
+MAX_COLUMNS = 6
+_SHADE = "#f3e6cf"
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "text.parse_math": False,  # a $ in a name is a $
+    "svg.fonttype": "none",
+    "svg.hashsalt": "emulab",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#888888",
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "grid.color": "#e4e4e4",
+}
+
+
+def _draw(runs: Sequence[Run]) -> Figure:
+    panels, variants = Panels(runs), list(by_variant(runs).values())
+    rows = list(panels.rows())
+    heights = [row.height for row in rows]
+    bands = -(-len(variants) // MAX_COLUMNS)
+    columns = -(-len(variants) // bands)
+    figure = Figure(figsize=(12, bands * (sum(heights) + 1)), layout="constrained")
+    grid = figure.subplots(
+        bands * len(rows), columns, sharex=True, squeeze=False, height_ratios=heights * bands
+    )
+    first = grid[: len(rows), 0]
+    for place in range(bands * columns):
+        band, column = divmod(place, columns)
+        stack = list(grid[band * len(rows) : (band + 1) * len(rows), column])
+        for panel, model, row in zip(stack, first, rows, strict=True):
+            panel.set_visible(place < len(variants))
+            if place:
+                panel.sharey(model)
+            panel.tick_params(labelleft=not column)
+            panel.set_ylabel("" if column else row.label)
+        if place < len(variants):
+            _draw_variant(variants[place], rows, stack)
+    for index, panel in enumerate(first):
+        top = max(each.dataLim.y1 for each in grid[index :: len(rows)].flat)
+        panel.set_ylim(0, top * 1.08 if top > 0 else 1)
+        panel.yaxis.set_major_locator(MaxNLocator(4))
+        panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
+    first[0].set_xlim(0, max(run.emulated_us for run in runs) / 1e3 or 1)
+    figure.align_ylabels()
+    _add_legend(figure, panels, "checkpoint" in job_kinds(runs).values())
+    return figure
+
+
+def _draw_variant(seeds: list[Run], rows: list[Row], stack: list[Axes]) -> None:
+    run = seeds[0]
+    flaws = [r.status if r.status != "complete" else "invalid" for r in seeds if not is_sound(r)]
+    title = f"{run.variant} ({flaws[0]})" if flaws else run.variant
+    stack[0].set_title(title, fontweight="bold", color=ALARM if flaws else "black")
+    is_scaled = any(job.scale < 1 for job in run.jobs.values())
+    stack[-1].set_xlabel("emulated time (ms" + ", scaled" * is_scaled + ")")
+    stack[-1].tick_params(labelbottom=True)
+    for job in (job for job in run.jobs.values() if job.kind == "checkpoint"):
+        for index, start in enumerate(job.start_us):
+            done = index < len(job.rounds_us)
+            end = start + job.rounds_us[index] if done else max(start, run.emulated_us)
+            for panel in stack:
+                panel.axvspan(start / 1e3, end / 1e3, color=_SHADE, linewidth=0, zorder=0)
+    failures = [job.recovery.at_us for job in run.jobs.values() if job.recovery]
+    for at_us in {*failures, *(event.at_us for event in run.events)}:
+        for panel in stack:
+            panel.axvline(at_us / 1e3, color="#555555", linestyle=":", linewidth=1)
+    for row, panel in zip(rows, stack, strict=True):
+        for each in seeds:
+            row.draw(each, panel, each is run)
+
+
+def _add_legend(figure: Figure, panels: Panels, has_checkpoints: bool) -> None:
+    entries = [(f"job {name}", colour, 1.0) for name, colour in panels.job_colours.items()]
+    entries += [(f"queue of class {n}", colour, 0.6) for n, colour in panels.class_colours.items()]
+    entries += [("a checkpoint is being written", _SHADE, 1.0)] * has_checkpoints
+    patches = [Patch(color=colour, alpha=alpha, label=label) for label, colour, alpha in entries]
+    if patches:
+        figure.legend(handles=patches, loc="outside upper center", ncols=6, frameon=False)
+
+
+def rendered(draw: Callable[[], Figure], file_format: str) -> bytes:
+    """Return a figure as svg, png or pdf."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser brings its own fonts
+        picture = io.BytesIO()
+        unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        draw().savefig(
+            picture, format=file_format, dpi=110, metadata=unsigned if file_format == "svg" else {}
+        )
+    return picture.getvalue()
+
+
+def time_line(runs: Sequence[Run], file_format: str) -> bytes:
+    return rendered(lambda: _draw(runs), file_format)

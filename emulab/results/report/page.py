@@ -1,0 +1,84 @@
+"""`report.html`: one file that needs nothing else."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+import yaml
+
+from emulab.results.format import Queue, Result, Run
+from emulab.results.report import answers, breakdown, causes, drawing, figures, summary, sweep
+from emulab.results.report.comparison import Pairing
+from emulab.results.report.differences import differences
+from emulab.results.report.rows import show_us
+from emulab.units import show_size
+
+MAX_QUEUES = 8
+
+
+def _hot_queues(run: Run) -> list[Queue]:
+    """Return the switch queues that did most to shape the result."""
+    of_switches = [queue for queue in run.queues if queue.peak_bytes]
+    of_switches.sort(key=lambda queue: (queue.drops, queue.peak_bytes), reverse=True)
+    return of_switches[:MAX_QUEUES]
+
+
+def _warnings(runs: Sequence[Run]) -> dict[str, list[str]]:
+    """Return each warning about a design, with the variants that it holds for."""
+    found: dict[str, list[str]] = {}
+    for name, (run, *_) in summary.by_variant(runs).items():
+        for warning in run.warnings:
+            found.setdefault(warning, []).append(name)
+    return found
+
+
+def _inline(svg: bytes) -> str:
+    return svg[svg.index(b"<svg") :].decode()
+
+
+def render_page(result: Result, real: Sequence[Pairing] = ()) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "us": show_us,
+        "size": show_size,
+        "count": "{:,.0f}".format,
+        "yaml": lambda value: yaml.safe_dump(
+            value, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
+        ),
+        "name": summary.run_name,
+        "remarks": summary.remarks,
+        "sweep_lines": summary.sweep_lines,
+        "holdup": lambda holdup, name: causes.holdup_words(name, holdup),
+        "hot_queues": _hot_queues,
+    }
+    environment.tests["sound"] = summary.is_sound
+    variants = summary.by_variant(result.runs)
+    fabrics = {name: seeds[0].links for name, seeds in variants.items() if seeds[0].links}
+    scenario = result.runs[0].scenario
+    page = environment.get_template("page.html").render(
+        result=result,
+        name=scenario.get("name", "emulab"),
+        description=scenario.get("description", ""),
+        variants=[(name, all(map(summary.is_sound, seeds))) for name, seeds in variants.items()],
+        sections=summary.sections(result.runs),
+        time_line=_inline(figures.time_line(result.runs, "svg")),
+        fabric=fabrics
+        and _inline(drawing.fabric_drawing(fabrics, "mean load over the run", "svg")),
+        curves=(curves := sweep.sweep_curves(result.runs, "svg", real)) and _inline(curves),
+        real=real,
+        answers=(panels := answers.answer_bars(result.runs, "svg")) and _inline(panels),
+        differences=differences(result.runs),
+        warnings=_warnings(result.runs),
+        bars=(bars := breakdown.time_bars(result.runs, "svg")) and _inline(bars),
+        findings=[
+            (name, line) for name, (run, *_) in variants.items() for line in causes.findings(run)
+        ],
+        most_panels=drawing.MAX_PANELS,
+    )
+    return page.encode()

@@ -1,0 +1,125 @@
+"""The rows of the time line. Each draws one run into one panel."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+
+from emulab.results.format import JobResult, Run
+from emulab.results.report.rows import ROUND_NAMES
+from emulab.results.report.summary import job_kinds
+
+# Okabe and Ito's colours, which the colour-blind can tell apart.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555")
+ALARM = "#b3261e"
+_EVENTS = {"pfc_pauses": "pauses", "ecn_marks": "marks", "drops": "drops"}
+_MAX_FLOWS = 32  # with a line each
+_RATE_STEPS = 100  # a single flow's rate is noise in shorter ones
+_FAINT = 0.25  # further seeds
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    height: float
+    draw: Callable[[Run, Axes, bool], None]  # the last is whether this is the first seed
+
+
+def _colours(names: Iterable[str]) -> dict[str, str]:
+    return {name: COLOURS[n % len(COLOURS)] for n, name in enumerate(dict.fromkeys(names))}
+
+
+def _edges_ms(run: Run) -> NDArray[np.float64]:
+    return np.array([0, *(time / 1e3 for time in run.series.time_us)])
+
+
+def _per_ms(run: Run, counts: Sequence[float]) -> NDArray[np.float64]:
+    return np.asarray(counts / np.maximum(np.diff(_edges_ms(run)), 1e-9), np.float64)
+
+
+def _intervals_ms(job: JobResult) -> tuple[list[float], list[float]]:
+    """Return the start and length of each finished step, repeat, probe or flow."""
+    spans = [(flow.start_us, flow.fct_us) for flow in job.flows or () if flow.fct_us is not None]
+    spans = spans or list(zip(job.start_us, job.rounds_us, strict=False))
+    return [start / 1e3 for start, _ in spans], [length / 1e3 for _, length in spans]
+
+
+class Panels:
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self._runs = runs
+        self._kinds = {name: kind for name, kind in job_kinds(runs).items() if kind != "command"}
+        self.job_colours = _colours(self._kinds)
+        used = [name for run in runs for name in run.series.deepest_queue_bytes]
+        # ACKs alone make no queue worth a line.
+        self.class_colours = _colours(name for name in used if name != "control")
+
+    def rows(self) -> Iterator[Row]:
+        for noun in dict.fromkeys(ROUND_NAMES.get(kind) for kind in self._kinds.values()):
+            if noun and noun not in ("checkpoint", "batch", "read"):
+                yield Row(f"{noun} time\n(ms)", 1.4, functools.partial(self._times, noun))
+        if "replay" in self._kinds.values():
+            yield Row("each collective\n(ms)", 1.1, self._collectives)
+        yield Row("throughput\n(Gb/s)", 1.2, self._throughput)
+        flows = max(sum(len(job.flows or ()) for job in run.jobs.values()) for run in self._runs)
+        if 1 < flows <= _MAX_FLOWS:
+            yield Row("each flow\n(Gb/s)", 1.2, self._flow_rates)
+        yield Row("deepest queue\n(MB)", 1.2, self._queues)
+        for key, noun in _EVENTS.items():
+            if any(any(getattr(run.series, key)) for run in self._runs):
+                yield Row(f"{noun}\nper ms", 0.7, functools.partial(self._events, key))
+
+    def _times(self, noun: str, run: Run, panel: Axes, first: bool) -> None:
+        """A step is a bar where it ran. A flow or a probe is a dot where it ended."""
+        for name, job in run.jobs.items():
+            starts, lengths = _intervals_ms(job)
+            if ROUND_NAMES.get(job.kind) != noun or not starts:
+                continue
+            colour, alpha = self.job_colours[name], 0.8 if first else _FAINT
+            if job.kind in ("flows", "probe"):
+                ends, size = np.add(starts, lengths), 4 if len(starts) < 50 else 2
+                panel.plot(ends, lengths, "o", color=colour, ms=size, alpha=alpha, clip_on=False)
+                continue
+            edges = [*starts, starts[-1] + lengths[-1]]
+            panel.stairs(lengths, edges, color=colour, fill=first, alpha=alpha)
+            if first and len(starts) <= 100:
+                panel.vlines(starts[1:], 0, np.minimum(lengths[1:], lengths[:-1]), "white", lw=0.6)
+
+    def _collectives(self, run: Run, panel: Axes, first: bool) -> None:
+        for name, job in run.jobs.items():
+            if job.kind == "replay" and job.collectives:
+                starts = [each.start_us / 1e3 for each in job.collectives]
+                times = [each.time_us / 1e3 for each in job.collectives]
+                alpha = 1 if first else _FAINT
+                panel.vlines(starts, 0, times, self.job_colours[name], linewidth=1.5, alpha=alpha)
+
+    def _throughput(self, run: Run, panel: Axes, first: bool) -> None:
+        for name, colour in self.job_colours.items():
+            if sizes := run.series.delivered_bytes.get(name):
+                rates, alpha = _per_ms(run, sizes) * 8e-6, 1 if first else _FAINT
+                panel.stairs(rates, _edges_ms(run), color=colour, linewidth=0.9, alpha=alpha)
+
+    def _flow_rates(self, run: Run, panel: Axes, first: bool) -> None:
+        edges = _edges_ms(run)
+        picks = np.unique(np.linspace(0, len(edges) - 1, _RATE_STEPS + 1).round().astype(int))
+        for name, job in run.jobs.items():
+            for flow in job.flows or ():
+                if first and len(flow.rate_Gbps) == len(edges) - 1 > 0:
+                    sent = np.cumsum([0, *(flow.rate_Gbps * np.diff(edges))])[picks]
+                    rates = np.diff(sent) / np.maximum(np.diff(edges[picks]), 1e-9)
+                    panel.stairs(rates, edges[picks], color=self.job_colours[name], alpha=0.6)
+
+    def _queues(self, run: Run, panel: Axes, first: bool) -> None:
+        for name, colour in self.class_colours.items():
+            if depths := run.series.deepest_queue_bytes.get(name):
+                sizes, alpha = np.array(depths) / 1e6, 0.6 if first else _FAINT
+                panel.stairs(sizes, _edges_ms(run), color=colour, fill=first, alpha=alpha)
+
+    def _events(self, key: str, run: Run, panel: Axes, first: bool) -> None:
+        if counts := getattr(run.series, key):
+            colour, alpha = ALARM if key == "drops" else "#555555", 1 if first else _FAINT
+            panel.stairs(
+                _per_ms(run, counts), _edges_ms(run), color=colour, fill=first, alpha=alpha
+            )

@@ -1,0 +1,169 @@
+"""The figures that the terminal and the page both show, with the variants side by side."""
+
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from emulab.results.format import JobResult, Run
+from emulab.results.report.rows import Figure, Show, job_figures, show_number, show_us
+from emulab.units import show_size
+
+ABSENT = "-"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """With several seeds, their median, and the least and the most if those differ."""
+
+    value: str
+    spread: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    rows: list[tuple[str, list[Cell]]]  # a label, and a cell for each variant
+
+
+def by_variant(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """Return each variant's runs, one for each seed."""
+    variants: dict[str, list[Run]] = {}
+    for run in runs:
+        variants.setdefault(run.variant, []).append(run)
+    return variants
+
+
+def run_name(run: Run, runs: Sequence[Run]) -> str:
+    has_seeds = len(by_variant(runs)[run.variant]) > 1
+    return f"{run.variant}, seed {run.seed}" if has_seeds else run.variant
+
+
+def job_kinds(runs: Sequence[Run]) -> dict[str, str]:
+    return {name: job.kind for run in runs for name, job in run.jobs.items()}
+
+
+def _named_figures(run: Run) -> Iterator[Figure]:
+    return ((label, value, show_number) for label, value in run.figures.items())
+
+
+def _fabric_figures(run: Run) -> Iterator[Figure]:
+    count = "{:,.0f}".format
+    yield "peak queue", run.totals.peak_queue_bytes, show_size
+    yield "PFC pauses", run.totals.pfc_pauses, count
+    yield "ECN marks", run.totals.ecn_marks, count
+    yield "drops", run.totals.drops, count
+    yield "resent packets", run.totals.retransmitted_packets, count
+    yield "credit overshoot", run.fidelity.credit_overshoot_bytes, show_size
+    if failovers := [event for event in run.events if event.failover_us is not None]:
+        worst = max(failovers, key=lambda event: event.failover_us or 0)
+        yield "longest failover", worst.failover_us, show_us
+        yield "throughput before", worst.before_Gbps, "{:.4g} Gb/s".format
+        yield "throughput after", worst.after_Gbps, "{:.4g} Gb/s".format
+
+
+def _run_figures(run: Run) -> Iterator[Figure]:
+    fidelity = run.fidelity
+    if fidelity.train_packets > 1:
+        yield "in trains of", fidelity.train_packets, "{:.0f} packets".format
+    yield "dilation", fidelity.dilation, "{:,.0f}".format
+    yield "wall time", run.wall_seconds, "{:.1f} s".format
+
+
+def _rows(
+    variants: list[list[Run]], figures: Callable[[Run], Iterator[Figure]]
+) -> list[tuple[str, list[Cell]]]:
+    """A row that only some variants have follows the one that it follows there."""
+    labels: list[str] = []
+    values: dict[str, list[list[float]]] = {}
+    shows: dict[str, Show] = {}
+    for column, run in ((column, run) for column, seeds in enumerate(variants) for run in seeds):
+        place = 0
+        for label, value, show in figures(run):
+            if value is None:
+                continue
+            if label not in values:
+                labels.insert(place, label)
+            place = labels.index(label) + 1
+            values.setdefault(label, [[] for _ in variants])[column].append(value)
+            shows[label] = show
+    return [(label, [_cell(each, shows[label]) for each in values[label]]) for label in labels]
+
+
+def _cell(values: list[float], show: Show) -> Cell:
+    if not values:
+        return Cell(ABSENT)
+    least, most = show(min(values)), show(max(values))
+    number, _, unit = least.partition(" ")
+    least_alone = number if unit == most.partition(" ")[2] else least
+    return Cell(show(statistics.median(values)), f"{least_alone} to {most}" * (least != most))
+
+
+def _words(words: list[str]) -> Cell:
+    counted = Counter(words)
+    return Cell(
+        words[0] if len(counted) == 1 else ", ".join(f"{n} {w}" for w, n in counted.items())
+    )
+
+
+def sections(runs: Sequence[Run]) -> list[Section]:
+    variants = list(by_variant(runs).values())
+
+    def of_job(name: str) -> Callable[[Run], Iterator[Figure]]:
+        return lambda run: job_figures(run.jobs[name]) if name in run.jobs else iter(())
+
+    def title(name: str, kind: str) -> str:
+        is_scaled = any(run.jobs[name].scale < 1 for run in runs if name in run.jobs)
+        words = [kind] * (name != kind) + ["scaled"] * is_scaled
+        return f"{name} ({', '.join(words)})" if words else name
+
+    standing = [
+        ("status", [_words([run.status for run in seeds]) for seeds in variants]),
+        ("verdict", [_words([run.fidelity.verdict for run in seeds]) for seeds in variants]),
+    ]
+    if len(variants) < len(runs):
+        standing.append(
+            (
+                "median of",
+                [Cell(f"{len(seeds)} seed" + "s" * (len(seeds) > 1)) for seeds in variants],
+            )
+        )
+    answers = _rows(variants, _named_figures)
+    return [
+        *[Section("figures", answers)] * bool(answers),
+        *(
+            Section(title(name, kind), _rows(variants, of_job(name)))
+            for name, kind in job_kinds(runs).items()
+        ),
+        Section("fabric", _rows(variants, _fabric_figures)),
+        Section("run", standing + _rows(variants, _run_figures)),
+    ]
+
+
+def is_sound(run: Run) -> bool:
+    return run.is_sound
+
+
+def remarks(run: Run) -> list[str]:
+    """Return what a reader must know before using this run's numbers."""
+    lines = [] if run.status == "complete" else [f"{run.status} at {show_us(run.emulated_us)}"]
+    lines += run.messages
+    lines += [f"at {show_us(e.at_us)} {e.what}" for e in run.events if "watchdog" in e.what][:1]
+    lines += [f"invalid: {reason}" for reason in run.fidelity.reasons]
+    if run.fidelity.reasons and run.status == "complete":
+        pinned = run.scenario.get("clock", {}).get("dilation", "auto") != "auto"
+        way_out = "raise clock.dilation or set it to auto" if pinned else "free a CPU and run again"
+        lines.append(f"do not use these numbers; {way_out}")
+    return lines
+
+
+def sweep_lines(job: JobResult) -> Iterator[str]:
+    """Yield the columns of nccl-tests. Its count is of floats, and of one rank's share if any."""
+    line = "{}{:>11}{:>14}{:>10}{:>8}{:>10}{:>8}{:>8}".format
+    yield line("#", "size", "count", "type", "redop", "time", "algbw", "busbw")
+    yield line("#", "(B)", "(elements)", "", "", "(us)", "(GB/s)", "(GB/s)")
+    shares = job.ranks if job.op in ("allgather", "reducescatter", "alltoall") else 1
+    redop = "sum" if "reduce" in (job.op or "") else "none"
+    for point in job.sweep or ():
+        figures = f"{point.time_us:.1f}", f"{point.algbw_GBps:.2f}", f"{point.busbw_GBps:.2f}"
+        yield line(" ", point.bytes, point.bytes // 4 // (shares or 1), "float", redop, *figures)

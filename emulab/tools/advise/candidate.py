@@ -1,0 +1,34 @@
+"""What is known of one design."""
+
+from dataclasses import dataclass, field
+
+from emulab.results.format import Run
+from emulab.tools.advise.design import Design
+from emulab.tools.advise.hardware import Hardware
+from emulab.tools.advise.ranking import Entry
+from emulab.tools.advise.scores import Score
+
+
+@dataclass
+class Trial:
+    design: Design
+    hardware: Hardware = field(default_factory=Hardware)
+    runs: dict[int, Run] = field(default_factory=dict)  # by seed
+    outcomes: dict[int, Score | str] = field(default_factory=dict)  # a score, or why there is none
+    wall_seconds: float = 0.0  # of its longest run, or the estimate before the first
+    warnings: list[str] = field(default_factory=list)  # of its plan
+    untried: str = ""  # why it was not run
+
+    @property
+    def name(self) -> str:
+        return self.design.name
+
+    def flaw(self, seeds: list[int]) -> str:
+        """Return why one of its runs on these seeds has no score."""
+        outcomes = (self.outcomes.get(seed) for seed in seeds)
+        return next((each for each in outcomes if isinstance(each, str)), "")
+
+    def entry(self, seeds: list[int]) -> Entry:
+        outcomes = (self.outcomes.get(seed) for seed in seeds)
+        scores = [each for each in outcomes if isinstance(each, Score)]
+        return Entry(self.name, scores, self.hardware, len(self.design.changes))

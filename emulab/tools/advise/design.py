@@ -1,0 +1,149 @@
+"""A design: the user's scenario with remedies applied, as the text of a file that runs."""
+
+import copy
+import dataclasses
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from emulab import formula
+from emulab.errors import BadInput
+from emulab.model.plan import Plan, Purpose, make_plans
+from emulab.scenario.document import Document, Key, dotted
+from emulab.scenario.figures import VARIANTS
+from emulab.scenario.load import load
+from emulab.tools.export.notes import printable
+
+ORIGINAL = "original"
+_SHORT = 90  # characters
+Changes = Mapping[Key, Any]  # None removes a key
+
+
+@dataclass(frozen=True)
+class Remedy:
+    name: str
+    family: str  # a design holds one remedy of each
+    what: str
+    changes: Changes
+    feature: str = ""  # what the equipment must be able to do, beyond plain RoCE
+
+
+class _Plain(yaml.SafeDumper):
+    """A scenario's values are text until its schema reads them, so numbers need no quotes."""
+
+    yaml_implicit_resolvers = {
+        first: [each for each in resolvers if each[0].endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeDumper.yaml_implicit_resolvers.items()
+    }
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, ">" if "\n" in value else style)
+
+    def represent_mapping(
+        self, tag: str, mapping: Any, flow_style: bool | None = None
+    ) -> yaml.MappingNode:
+        """Only a short mapping goes between braces."""
+        is_long = len(str(mapping)) > _SHORT
+        return super().represent_mapping(tag, mapping, False if is_long else flow_style)
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_text(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_text(each) for each in value]
+    if isinstance(value, bool):
+        return str(value).lower()
+    return None if value is None else str(value)
+
+
+def _yaml(value: Any, flow: bool | None) -> str:
+    return yaml.dump(
+        _as_text(value),
+        Dumper=_Plain,
+        sort_keys=False,
+        default_flow_style=flow,
+        allow_unicode=True,
+        width=100_000 if flow else 100,
+    )
+
+
+def spelled(changes: Changes) -> dict[str, str]:
+    """Return each key with its value, as a variant or --set would have them."""
+    return {dotted(key): _yaml([value], True).strip()[1:-1] for key, value in changes.items()}
+
+
+@dataclass(frozen=True)
+class Design:
+    base: Mapping[str, Any]  # the user's keys, with variant and --set applied and paths absolute
+    remedies: tuple[Remedy, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return "+".join(each.name for each in self.remedies) or ORIGINAL
+
+    @property
+    def changes(self) -> Changes:
+        """The removal of a key that the user never wrote is none."""
+        changes = {key: value for each in self.remedies for key, value in each.changes.items()}
+        base = Document(self.base, {})
+        return {k: v for k, v in changes.items() if v is not None or base.get(*k) is not None}
+
+    def plus(self, remedy: Remedy) -> "Design":
+        return Design(self.base, (*self.remedies, remedy))
+
+    def keys(self) -> dict[str, Any]:
+        data = copy.deepcopy(dict(self.base))
+        for key, value in (change for each in self.remedies for change in each.changes.items()):
+            parent: Any = data
+            for name in key[:-1]:
+                parent = parent.get(name, {}) if value is None else parent.setdefault(name, {})
+            if value is None:
+                parent.pop(key[-1], None)
+            else:
+                parent[key[-1]] = copy.deepcopy(value)
+        return data
+
+    def text(self, comments: Sequence[str] = ()) -> str:
+        data = self.keys()
+        first = {key: data[key] for key in ("format", "name", "description") if key in data}
+        heading = "".join(f"# {printable(line)}".rstrip() + "\n" for line in comments)
+        return heading + _yaml({"format": 1} | first | data, None)
+
+    def plan(self, seed: int, purpose: Purpose = "plan") -> Plan:
+        """Plan the very text that the user would get. Raises BadInput."""
+        settings = [f"seed={seed}", "seeds=1", "capture=[]"]
+        with tempfile.TemporaryDirectory(prefix="emulab-") as folder:
+            path = Path(folder, "design.yaml")
+            path.write_text(self.text(), encoding="utf-8")
+            try:
+                (plan,) = make_plans(str(path), settings, (), purpose)
+            except BadInput as error:
+                causes = (
+                    each.partition(": ")[2] if each.startswith(folder) else each
+                    for each in error.problems
+                )
+                raise BadInput(*causes) from None
+        return dataclasses.replace(plan, variant=self.name)
+
+
+def original(source: str, settings: Sequence[str] = (), chosen: Sequence[str] = ()) -> Design:
+    """Raises BadInput, also if that leaves several variants."""
+    (variant, *others), faults = load(source, settings, chosen)
+    if others:
+        names = ", ".join(each.name for each in (variant, *others))
+        raise BadInput(*faults, f"--variant: advice is on one variant; choose from {names}")
+    if faults or variant.faults:
+        raise BadInput(*faults, *dict.fromkeys(variant.faults))
+    keys = variant.document.data
+    for label, text in list(keys.get("figures", {}).items()):
+        if formula.keys_of(text, VARIANTS):  # the other variants do not come along
+            del keys["figures"][label]
+    return Design(keys)

@@ -1,1 +1,0 @@
-"""RoCEv2 queue pairs and their congestion control."""
