@@ -1,6 +1,7 @@
-"""The apps' side of the Unix socket to the lab. On hardware this is OVSDB's job."""
+"""What an app asks of the lab beside OpenFlow. On hardware this is OVSDB's job."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection as Channel
 from typing import Any, NamedTuple
@@ -57,20 +58,18 @@ class PortNews(NamedTuple):
 class LabApi:
     """Switches go by name and ports by OpenFlow number. A refused call raises ValueError."""
 
-    def __init__(self, channel: Channel, briefing: Briefing) -> None:
-        self._channel = channel
-        self._lock = threading.Lock()
-        self.scenario = briefing.scenario
-        self.fabric = briefing.fabric
-        self.connections = briefing.connections
-
-    def _call(self, method: str, *arguments: object) -> Any:
-        with self._lock:
-            self._channel.send((method, arguments))
-            answer = self._channel.recv()
-        if isinstance(answer, ValueError):
-            raise answer
-        return answer
+    def __init__(
+        self,
+        call: Callable[..., Any],
+        scenario: Scenario,
+        fabric: Fabric,
+        connections: tuple[Connection, ...],
+    ) -> None:
+        """`call` takes the name of a method and its arguments."""
+        self._call = call
+        self.scenario = scenario
+        self.fabric = fabric
+        self.connections = connections
 
     def set_queue(
         self,
@@ -119,7 +118,17 @@ _connected: list[LabApi] = []
 
 
 def connect(channel: Channel, briefing: Briefing) -> None:
-    _connected[:] = [LabApi(channel, briefing)]
+    lock = threading.Lock()
+
+    def call(method: str, *arguments: object) -> Any:
+        with lock:
+            channel.send((method, arguments))
+            answer = channel.recv()
+        if isinstance(answer, ValueError):
+            raise answer
+        return answer
+
+    _connected[:] = [LabApi(call, briefing.scenario, briefing.fabric, briefing.connections)]
 
 
 def lab() -> LabApi:

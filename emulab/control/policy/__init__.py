@@ -1,0 +1,1 @@
+"""What the shipped apps decide, with no switch and no os-ken. Both engines run it."""
