@@ -1,4 +1,4 @@
-"""The base of every congestion-control law."""
+"""The base of every congestion-control algorithm."""
 
 import math
 import typing
@@ -30,9 +30,9 @@ class Ack(NamedTuple):
 
 
 class CongestionControl:
-    """One queue pair's law. This one sends at line rate.
+    """One queue pair's congestion control. This one sends at line rate.
 
-    A law overrides the handlers that it needs, and sets `rate`, `window` and `timer_at` in them.
+    A subclass overrides the handlers that it needs, and sets `rate`, `window` and `timer_at` there.
     Its annotated class attributes are its parameters. Times are emulated seconds, rates are bits a
     second on the wire, and sizes are bytes.
     """
@@ -59,7 +59,7 @@ class CongestionControl:
         self.start()
 
     def start(self) -> None:
-        """Set up the law's own state."""
+        """Set up the algorithm's own state."""
 
     def on_cnp(self, now: float) -> None:
         """A congestion notice has reached the sender."""
@@ -75,21 +75,21 @@ class CongestionControl:
 
     @classmethod
     def handles(cls, handler: str) -> bool:
-        """Feedback that a law has no handler for is not produced."""
+        """Feedback that an algorithm has no handler for is not produced."""
         return getattr(cls, handler) is not getattr(CongestionControl, handler)
 
 
 _MODELS: dict[type, type[Section]] = {}
 
 
-def parameters_of(law: type[CongestionControl]) -> type[Section]:
-    """Return the model that checks a law's parameters."""
-    if law in _MODELS:
-        return _MODELS[law]
-    hints = typing.get_type_hints(law, include_extras=True)
+def parameters_of(cls: type[CongestionControl]) -> type[Section]:
+    """Return the model that checks an algorithm's parameters."""
+    if cls in _MODELS:
+        return _MODELS[cls]
+    hints = typing.get_type_hints(cls, include_extras=True)
     fields: dict[str, Any] = {
-        name: (hint, getattr(law, name, ...))
+        name: (hint, getattr(cls, name, ...))
         for name, hint in hints.items()
         if not name.startswith("_") and typing.get_origin(hint) is not typing.ClassVar
     }
-    return _MODELS.setdefault(law, create_model(law.__name__, __base__=Section, **fields))
+    return _MODELS.setdefault(cls, create_model(cls.__name__, __base__=Section, **fields))

@@ -57,7 +57,8 @@ class Dcqcn2015(CongestionControl):
             self._increase()
 
     def _increase(self) -> None:
-        fewer, more = sorted((self._timer_steps, self._byte_steps))
+        fewer = min(self._timer_steps, self._byte_steps)
+        more = max(self._timer_steps, self._byte_steps)
         if fewer > self.fast_recovery_steps:
             self._target += (fewer - self.fast_recovery_steps) * self._hyper
         elif more >= self.fast_recovery_steps:

@@ -1,4 +1,4 @@
-"""Alizadeh et al., "Data Center TCP (DCTCP)", SIGCOMM 2010, as a law for RoCE."""
+"""Alizadeh et al., "Data Center TCP (DCTCP)", SIGCOMM 2010, applied to RoCE."""
 
 from typing import Annotated
 
@@ -24,7 +24,8 @@ class Dctcp(CongestionControl):
 
     def on_ack(self, now: float, ack: Ack) -> None:
         in_flight = (ack.sent_packets - self._acked) * self.packet_bytes
-        self._sent, self._acked = ack.sent_packets, ack.acked_packets
+        self._sent = ack.sent_packets
+        self._acked = ack.acked_packets
         self._bytes += ack.new_bytes
         self._marked += ack.marked_bytes
         if self._acked > self._round_ends and self._bytes:

@@ -1,5 +1,6 @@
 """Li et al., "HPCC: High Precision Congestion Control", SIGCOMM 2019."""
 
+import math
 from typing import Annotated
 
 from emulab.congestion.base import Ack, CongestionControl, Hop
@@ -23,24 +24,29 @@ class Hpcc(CongestionControl):
 
     def _measure(self, hops: tuple[Hop, ...]) -> None:
         """Blend in the load of the most loaded port."""
-        loads = [
-            (
-                min(new.queue_bytes, old.queue_bytes) * 8 / (new.rate * self.base_rtt)
-                + (new.sent_bytes - old.sent_bytes) * 8 / (new.rate * (new.time - old.time)),
-                new.time - old.time,
-            )
-            for new, old in zip(hops, self._last_hops, strict=False)
-            if new.time > old.time
-        ]
+        max_load = -math.inf
+        interval = 0.0  # between that port's two samples
+        for new, old in zip(hops, self._last_hops, strict=False):
+            seconds = new.time - old.time
+            if seconds > 0:
+                load = min(new.queue_bytes, old.queue_bytes) * 8 / (new.rate * self.base_rtt)
+                load += (new.sent_bytes - old.sent_bytes) * 8 / (new.rate * seconds)
+                if load > max_load or (load == max_load and seconds > interval):
+                    max_load = load
+                    interval = seconds
         self._last_hops = hops
-        if loads:
-            load, seconds = max(loads)
-            self.utilisation += min(seconds / self.base_rtt, 1) * (load - self.utilisation)
+        if interval > 0:
+            self.utilisation += min(interval / self.base_rtt, 1) * (max_load - self.utilisation)
 
     def on_ack(self, now: float, ack: Ack) -> None:
         self._measure(ack.hops)
         scales = self.utilisation >= self.eta or self._stage >= self.max_stage
-        window = self._reference * self.eta / self.utilisation if scales else self._reference
+        if not scales:
+            window = self._reference
+        elif self.utilisation == 0:  # after a change of path, two ports' counters can be equal
+            window = self._largest
+        else:
+            window = self._reference * self.eta / self.utilisation
         self.window = min(window + self.additive_increase, self._largest)
         self.rate = self.window * 8 / self.base_rtt
         # The reference moves once in a round trip, or one queue would be answered many times.

@@ -14,7 +14,7 @@ class Infiniband(CongestionControl):
     n times `step` of a packet's time free after each packet.
 
     Nothing damps this loop, so the queue swings. If the index falls much more slowly than it rises,
-    the link idles on each swing; if faster, the law never acts. With the default marking, a sender
+    the link idles on each swing; if faster, it never acts. With the default marking, a sender
     into a full queue gets a notice about every 40 packet times. The timer defaults to twice that.
     """
 

@@ -1,4 +1,4 @@
-"""Finds a law by its shipped name or its file."""
+"""Finds an algorithm by its shipped name or its file."""
 
 import functools
 import importlib.util
@@ -32,22 +32,22 @@ def find_law(name: str) -> type[CongestionControl]:
     """A user's file is run, so only verbs that start a lab may ask for one."""
     if name in SHIPPED:
         return SHIPPED[name]
-    module_name = f"emulab_law_{Path(name).stem}_{len(sys.modules)}"
+    module_name = f"emulab_cc_{Path(name).stem}_{len(sys.modules)}"
     spec = importlib.util.spec_from_file_location(module_name, name)
     assert spec
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
     try:
         # Not through the loader, which would leave root's bytecode beside the file.
         exec(compile(Path(name).read_bytes(), name, "exec"), vars(module))
-        laws = [
+        classes = [
             each
             for each in vars(module).values()
             if isinstance(each, type)
             and issubclass(each, CongestionControl)
             and each.__module__ == module_name
         ]
-        for law in laws:
-            parameters_of(law)
+        for cls in classes:
+            parameters_of(cls)
     except Exception as error:
         lines = [
             frame.lineno
@@ -56,6 +56,6 @@ def find_law(name: str) -> type[CongestionControl]:
         ]
         place = f"{name}:{lines[-1]}" if lines else name
         raise BadInput(f"{place}: {type(error).__name__}: {error}") from None
-    if len(laws) != 1:
-        raise BadInput(f"{name} must define one subclass of CongestionControl, not {len(laws)}")
-    return laws[0]
+    if len(classes) != 1:
+        raise BadInput(f"{name} must define one subclass of CongestionControl, not {len(classes)}")
+    return classes[0]
