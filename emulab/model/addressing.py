@@ -7,10 +7,11 @@ from ipaddress import IPv4Address
 from emulab.model.topology.fabric import Fabric, Port
 from emulab.model.workload.graph import Connection
 from emulab.scenario.schema import Scenario
-from emulab.wire import ROCE_PORT
+from emulab.wire import PROTOCOL_TCP as PROTOCOL_TCP
+from emulab.wire import PROTOCOL_UDP as PROTOCOL_UDP
+from emulab.wire import ROCE_PORT, TRANSPORTS
 
 ETHERTYPE_IPV4 = 0x0800
-PROTOCOL_TCP, PROTOCOL_UDP = 6, 17
 FIRST_TCP_PORT = 1024  # a connection's receiver listens here, plus the connection's id
 ECN_CAPABLE = 0b10
 TTL = 64
@@ -47,15 +48,14 @@ def streams(scenario: Scenario, fabric: Fabric, connection: Connection) -> tuple
     """Return the stream of the data, and that of its ACKs and CNPs."""
     src, dst = connection.ends(fabric)
     dscp, ours = scenario.classes[connection.traffic_class].dscp, connection.src_port
-    if connection.transport == "tcp":
-        theirs = FIRST_TCP_PORT + connection.id
-        return (
-            Stream(src, dst, PROTOCOL_TCP, ours, theirs, dscp, ECN_CAPABLE, src.vlan),
-            Stream(dst, src, PROTOCOL_TCP, theirs, ours, dscp, 0, src.vlan),
-        )
+    if connection.is_rdma:
+        theirs, ack_dscp = ROCE_PORT, scenario.classes["control"].dscp
+        ack_ports = ours, theirs
+    else:
+        theirs, ack_dscp = FIRST_TCP_PORT + connection.id, dscp
+        ack_ports = theirs, ours
+    protocol = TRANSPORTS[connection.transport].ip_protocol
     return (
-        Stream(src, dst, PROTOCOL_UDP, ours, ROCE_PORT, dscp, ECN_CAPABLE, src.vlan),
-        Stream(
-            dst, src, PROTOCOL_UDP, ours, ROCE_PORT, scenario.classes["control"].dscp, 0, src.vlan
-        ),
+        Stream(src, dst, protocol, ours, theirs, dscp, ECN_CAPABLE, src.vlan),
+        Stream(dst, src, protocol, *ack_ports, ack_dscp, 0, src.vlan),
     )

@@ -9,11 +9,8 @@ from emulab.model.plan import Plan
 from emulab.model.topology.buffers import ecn_thresholds, headroom, shared_pool
 from emulab.model.topology.fabric import Port
 from emulab.model.workload.graph import Connection
-from emulab.model.workload.storage_jobs import STORAGE_KINDS
 from emulab.scenario.fields import NVLINK
 from emulab.units import show_rate, show_size, show_time
-
-_SENSITIVE = ("collective", "training", "replay", "background")
 
 
 def pitfalls(plan: Plan) -> list[str]:
@@ -41,8 +38,8 @@ def _lossless_ports(plan: Plan) -> dict[tuple[str, Port], None]:
 def _lossy_rdma(plan: Plan) -> Iterator[str]:
     scenario = plan.scenario
     for each in _on_ethernet(plan):
-        is_bulk = scenario.jobs[each.job].kind not in ("probe", "background")
-        if is_bulk and each.transport == "roce" and not scenario.classes[each.traffic_class].pfc:
+        is_bulk = scenario.jobs[each.job].traits.is_bulk
+        if is_bulk and each.is_rdma and not scenario.classes[each.traffic_class].pfc:
             yield (
                 f"RDMA runs in the class {each.traffic_class}, which has no PFC: a full queue "
                 "drops packets, and a lost last one costs a timeout of "
@@ -84,7 +81,7 @@ def _short_headroom(plan: Plan) -> Iterator[str]:
 def _other_dscp(plan: Plan) -> Iterator[str]:
     classes = plan.scenario.classes
     used = [each.traffic_class for each in plan.connections]
-    used += ["control" for each in plan.connections if each.transport == "roce"]
+    used += ["control" for each in plan.connections if each.is_rdma]
     for name in dict.fromkeys(used):
         if (own := classes[name]).dscp == own.matched_dscp:
             continue
@@ -103,7 +100,7 @@ def _small_mtu(plan: Plan) -> Iterator[str]:
         return
     for each in _on_ethernet(plan):
         size = plan.scenario.mtu(each.network)
-        if each.transport == "roce":
+        if each.is_rdma:
             size = wire.largest_frame(each.payload) - wire.ETHERNET_HEADER
         if size > mtu:
             yield (
@@ -120,11 +117,13 @@ def _mixed_storage(plan: Plan) -> Iterator[str]:
         for each in plan.connections
         if each.network != NVLINK
     )
-    storing = [way for way in ways if scenario.jobs[way[0]].kind in STORAGE_KINDS]
-    for other, other_class, other_network in ways:
-        for job, own_class, network in storing if scenario.jobs[other].kind in _SENSITIVE else ():
-            if scenario.jobs[job].kind == "failure":  # it goes the way of its checkpoint
-                continue
+    # A failure is no traffic job: its reads go the way of its checkpoint.
+    traits = {name: job.traits for name, job in scenario.traffic_jobs.items()}
+    own_ways = [way for way in ways if way[0] in traits]
+    storing = [way for way in own_ways if traits[way[0]].is_storage]
+    sensitive = [way for way in own_ways if traits[way[0]].is_stepped or traits[way[0]].is_paced]
+    for other, other_class, other_network in sensitive:
+        for job, own_class, network in storing:
             vlan = scenario.network(network).vlan
             if own_class == other_class and scenario.carrier(network) == scenario.carrier(
                 other_network

@@ -1,4 +1,4 @@
-"""The figures of a flows job: each flow's time and rate, slowdown by size, and fairness."""
+"""The metrics of a flows job: each flow's time and rate, slowdown by size, and fairness."""
 
 import bisect
 import statistics
@@ -16,7 +16,7 @@ from emulab.results.figures import gbps, p99, us
 SIZE_BOUNDS = (10**4, 10**5, 10**6, 10**7, 10**8)
 
 
-def flow_figures(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> dict[str, Any]:
+def flow_metrics(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> dict[str, Any]:
     spans = record.rounds[0].measures if record.rounds else {}
     times = [0.0, *seen.samples.times]
     flows, sampled = [], []

@@ -1,77 +1,166 @@
-"""Each kind of job's figures of merit."""
+"""Each kind of job's metrics."""
 
+import functools
 import statistics
+from dataclasses import dataclass
 from typing import Any
 
-from emulab.engine.observation import JobRecord, Observation, Span
+from emulab.engine.observation import JobRecord, Observation, RoundRecord, Span
 from emulab.model.plan import Plan
 from emulab.model.workload.collectives import bus_factor
 from emulab.model.workload.graph import Job
-from emulab.model.workload.storage_jobs import STORAGE_KINDS
 from emulab.results import format as fmt
 from emulab.results.figures import gbps, jitter, probe_jitter, us
-from emulab.results.flows import flow_figures
+from emulab.results.flows import flow_metrics
 from emulab.results.limits import limits
-from emulab.results.steps import step_figures
-from emulab.results.storage import attached_figures, storage_figures
-from emulab.scenario.jobs import ProbeJob
+from emulab.results.steps import step_metrics
+from emulab.results.storage import (
+    checkpoint_metrics,
+    recovery_metrics,
+    request_metrics,
+    storage_metrics,
+)
+from emulab.scenario import jobs as spec
+from emulab.scenario.job_base import JobSpec
+from emulab.scenario.storage_jobs import BenchJob, CheckpointJob, FailureJob, LoaderJob
+from emulab.scenario.training_jobs import Computing
+
+Metrics = dict[str, Any]  # by their keys in a JobResult
+
+
+@dataclass(frozen=True)
+class JobRun:
+    """One job in one run."""
+
+    plan: Plan
+    job: Job
+    seen: Observation
+    notes: list[str]  # takes what a reader must know
+
+    @property
+    def record(self) -> JobRecord:
+        return self.seen.jobs.get(self.job.name, JobRecord())
+
+    @property
+    def rounds(self) -> list[RoundRecord]:
+        return self.record.rounds[self.job.warm_up :]
+
+    @property
+    def done(self) -> list[Span]:
+        return [Span(each.start, each.end) for each in self.rounds if each.end is not None]
+
+    @property
+    def times_us(self) -> list[float]:
+        return [us(span.seconds) for span in self.done]
+
+    @property
+    def end(self) -> float | None:
+        is_ended_by_run = self.job.endless and self.seen.status == "complete"
+        return self.seen.seconds if is_ended_by_run else self.record.end
+
+
+@functools.singledispatch
+def job_metrics(own: JobSpec, run: JobRun) -> Metrics:
+    """Each kind of job registers its own. It may replace `start_us`, and give the job's `end`."""
+    raise NotImplementedError(f"{type(own).__name__} has no metrics in {__name__}")
+
+
+@job_metrics.register
+def _flows(own: spec.FlowsJob, run: JobRun) -> Metrics:
+    metrics = flow_metrics(run.plan, run.job, run.record, run.seen)
+    times_us = [flow.fct_us for flow in metrics["flows"] if flow.fct_us is not None]
+    return metrics | {"jitter": jitter(times_us)}
+
+
+@job_metrics.register
+def _collective(own: spec.CollectiveJob, run: JobRun) -> Metrics:
+    is_sweep = len(run.job.graphs) > 1  # unlike sizes have no jitter
+    return {
+        "time_us": run.times_us,
+        "jitter": None if is_sweep else jitter(run.times_us),
+        **_bandwidths(run.job, run.done),
+    }
+
+
+@job_metrics.register
+def _incast(own: spec.IncastJob, run: JobRun) -> Metrics:
+    size, seconds = run.job.graphs[0].bytes * len(run.done), sum(s.seconds for s in run.done)
+    times_us = run.times_us
+    return {"time_us": times_us, "jitter": jitter(times_us), "goodput_Gbps": gbps(size, seconds)}
+
+
+@job_metrics.register
+def _probe(own: spec.ProbeJob, run: JobRun) -> Metrics:
+    times_us = [us(each.measures[0].seconds) for each in run.rounds if each.measures]
+    return {"rtt_us": times_us, "jitter": probe_jitter(times_us, us(own.every))}
+
+
+@job_metrics.register
+def _background(own: spec.BackgroundJob, run: JobRun) -> Metrics:
+    size = sum(run.seen.samples.delivered_bytes.get(run.job.name, ()))
+    seconds = (run.end or run.seen.seconds) - run.rounds[0].start if run.rounds else 0
+    return {"goodput_Gbps": gbps(size, seconds) if size else None}
+
+
+@job_metrics.register
+def _command(own: spec.CommandJob, run: JobRun) -> Metrics:
+    if not (program := run.seen.programs.get(run.job.name)):
+        return {}
+    return vars(program) | {"wall_seconds": round(program.wall_seconds, 3)}
+
+
+@job_metrics.register
+def _training(own: Computing, run: JobRun) -> Metrics:
+    return step_metrics(run.plan, run.job, run.record, run.seen) | {"jitter": jitter(run.times_us)}
+
+
+@job_metrics.register
+def _loader(own: LoaderJob, run: JobRun) -> Metrics:
+    return storage_metrics(run.job, run.record)
+
+
+@job_metrics.register
+def _bench(own: BenchJob, run: JobRun) -> Metrics:
+    metrics = storage_metrics(run.job, run.record) | request_metrics(run.job, run.record)
+    return metrics | _ends_with_last_round(run)
+
+
+@job_metrics.register
+def _checkpoint(own: CheckpointJob, run: JobRun) -> Metrics:
+    metrics = storage_metrics(run.job, run.record, "checkpoint_us") | _ends_with_last_round(run)
+    return metrics | checkpoint_metrics(run.job, _parent(run, own.of), run.seen, run.notes)
+
+
+@job_metrics.register
+def _failure(own: FailureJob, run: JobRun) -> Metrics:
+    metrics = storage_metrics(run.job, run.record) | _ends_with_last_round(run)
+    return metrics | recovery_metrics(run.job, _parent(run, own.of), run.seen, run.notes)
+
+
+def _parent(run: JobRun, name: str) -> Job:
+    return next(each for each in run.plan.jobs if each.name == name)
+
+
+def _ends_with_last_round(run: JobRun) -> Metrics:
+    return {"end": run.done[-1].end} if run.done and run.end is not None else {}
 
 
 def job_result(plan: Plan, job: Job, seen: Observation, notes: list[str]) -> fmt.JobResult:
     """Adds to `notes` what a reader must know."""
-    record = seen.jobs.get(job.name, JobRecord())
-    counted = record.rounds[job.warm_up :]
-    done = [Span(each.start, each.end) for each in counted if each.end is not None]
-    starts = [each.start for each in counted]
-    end = seen.seconds if job.endless and seen.status == "complete" else record.end
-    times_us = [us(span.seconds) for span in done]
-    figures: dict[str, Any] = {}
-    if job.kind == "flows":
-        figures = flow_figures(plan, job, record, seen)
-        times_us = [flow.fct_us for flow in figures["flows"] if flow.fct_us is not None]
-    elif job.kind in STORAGE_KINDS:
-        figures = storage_figures(job, record)
-        times_us = figures.get("time_us") or figures.get("checkpoint_us") or []
-        if job.kind != "loader" and done and end is not None:
-            end = done[-1].end
-        if job.trigger:
-            parent = next(each for each in plan.jobs if each.name == job.trigger.of)
-            effects, more = attached_figures(job, parent, seen)
-            figures |= effects
-            notes += more
-    elif job.kind == "collective":
-        figures = {"time_us": times_us, **_bandwidths(job, done)}
-        times_us = [] if len(job.graphs) > 1 else times_us  # unlike sizes have no jitter
-    elif job.kind == "incast":
-        goodput = gbps(job.graphs[0].bytes * len(done), sum(span.seconds for span in done))
-        figures = {"time_us": times_us, "goodput_Gbps": goodput}
-    elif job.kind == "probe":
-        times_us = [us(each.measures[0].seconds) for each in record.rounds if each.measures]
-        figures = {"rtt_us": times_us}
-    elif job.kind == "background":
-        size = sum(seen.samples.delivered_bytes.get(job.name, ()))
-        seconds = (end or seen.seconds) - starts[0] if starts else 0
-        figures, times_us = {"goodput_Gbps": gbps(size, seconds) if size else None}, []
-    elif job.kind == "command":
-        times_us = []
-        if program := seen.programs.get(job.name):
-            figures = vars(program) | {"wall_seconds": round(program.wall_seconds, 3)}
-    else:
-        figures = step_figures(plan, job, record, seen)
-    starts_us = figures.pop("start_us", list(map(us, starts)))
-    if busiest := limits(plan, job, record):
-        figures["limits"] = busiest
+    run = JobRun(plan, job, seen, notes)
+    metrics = job_metrics(plan.scenario.jobs[job.name], run)
+    metrics.setdefault("jitter", None)
+    end = metrics.pop("end", run.end)
+    starts_us = metrics.pop("start_us", [us(each.start) for each in run.rounds])
+    if busiest := limits(plan, job, run.record):
+        metrics["limits"] = busiest
     if job.scale < 1:
-        figures["scale"] = job.scale
-    own = plan.scenario.jobs[job.name]
+        metrics["scale"] = job.scale
     return fmt.JobResult(
         kind=job.kind,
         duration_us=None if end is None else round(us(end) - (starts_us or [us(end)])[0], 3),
-        **figures,
+        **metrics,
         start_us=starts_us,
-        jitter=probe_jitter(times_us, us(own.every))
-        if isinstance(own, ProbeJob)
-        else jitter(times_us),
         connections=[
             fmt.Connection(
                 src=connection.src,
@@ -90,8 +179,8 @@ def job_result(plan: Plan, job: Job, seen: Observation, notes: list[str]) -> fmt
     )
 
 
-def _bandwidths(job: Job, done: list[Span]) -> dict[str, Any]:
-    """The rounds take the sizes in turn. As in nccl-tests, a sweep's figure is the plain mean."""
+def _bandwidths(job: Job, done: list[Span]) -> Metrics:
+    """The rounds take the sizes in turn. As in nccl-tests, a sweep has the plain mean."""
     op, ranks, points = job.graphs[0].measures[0].kind, len(job.hosts), []
     for index, graph in enumerate(job.graphs[: len(done)]):
         size = graph.measures[0].size

@@ -8,7 +8,6 @@ from emulab.model.plan import Plan
 from emulab.model.topology.fabric import Port
 from emulab.model.workload.graph import Graph, Job, Resource
 from emulab.model.workload.storage import LIMITS
-from emulab.model.workload.storage_jobs import STORAGE_KINDS
 from emulab.results import format as fmt
 from emulab.scenario.fields import NVLINK
 from emulab.units import show_rate
@@ -55,7 +54,7 @@ def _limit(plan: Plan, source: Resource | Port, share: float) -> fmt.Limit:
 
 def limits(plan: Plan, job: Job, record: JobRecord) -> list[fmt.Limit]:
     """Return the busiest of each kind, the busiest first."""
-    if not (job.kind in STORAGE_KINDS or any(port.limit for port in plan.fabric.ports)):
+    if not (job.traits.is_storage or any(port.limit for port in plan.fabric.ports)):
         return []
     by_graph = [_busy_seconds(plan, graph) for graph in job.all_graphs]
     done = [each for each in record.rounds if each.end is not None]

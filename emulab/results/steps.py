@@ -1,4 +1,4 @@
-"""The figures of a training or replay job."""
+"""The metrics of a training or replay job."""
 
 from collections import defaultdict
 from typing import Any
@@ -13,9 +13,9 @@ from emulab.results.figures import us
 MAX_HOLDUPS = 5
 
 
-def step_figures(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> dict[str, Any]:
+def step_metrics(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> dict[str, Any]:
     done = [each for each in record.rounds if each.end is not None]
-    figures: dict[str, Any] = {
+    metrics: dict[str, Any] = {
         "step_us": [us(each.seconds) for each in done],
         "gpu_busy": None,
         "ranks": len(job.hosts),
@@ -34,7 +34,7 @@ def step_figures(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> 
         "held_up_by": _holdups(plan, job, seen),
     }
     if not done:
-        return figures
+        return metrics
     by_step: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(done))
     exposed: dict[str, float] = defaultdict(float)
     for step, each in enumerate(done):
@@ -47,7 +47,7 @@ def step_figures(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> 
     totals = {part: sum(by_step[part]) + record.waited.get(part, 0.0) for part in fmt.PARTS}
     shown = [part for part in fmt.PARTS if us(totals[part])]
     whole = (record.end or done[-1].end or 0.0) - done[0].start
-    figures |= {
+    metrics |= {
         "gpu_busy": round(totals[COMPUTE] / whole, 4) if whole else None,
         "time_went_us": {part: us(totals[part]) for part in shown},
         "step_parts_us": {part: list(map(us, by_step[part])) for part in shown},
@@ -58,8 +58,8 @@ def step_figures(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> 
         ranks = [
             len(job.later_hosts if each.graph else job.hosts) for each in done if not each.undone
         ]
-        figures["mfu"] = round(sum(job.ideal_gpu_seconds / count for count in ranks) / whole, 4)
-    return figures
+        metrics["mfu"] = round(sum(job.ideal_gpu_seconds / count for count in ranks) / whole, 4)
+    return metrics
 
 
 def _holdups(plan: Plan, job: Job, seen: Observation) -> list[fmt.Holdup]:

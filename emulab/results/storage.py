@@ -1,4 +1,4 @@
-"""The figures of the jobs that use storage."""
+"""The metrics of the jobs that use storage."""
 
 import statistics
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from emulab.engine.observation import JobRecord, Observation, RoundRecord
-from emulab.model.workload.graph import Checkpointing, Failing, Job
+from emulab.model.workload.graph import Checkpointing, Job
 from emulab.results import format as fmt
 from emulab.results.figures import gbps, jitter, us
 from emulab.results.projection import project
@@ -27,15 +27,20 @@ def _metadata_wait(job: Job, record: RoundRecord) -> float:
     return max(waits.values(), default=0.0)
 
 
-def storage_figures(job: Job, record: JobRecord) -> dict[str, Any]:
-    """A round's first operation is a delay, and no part of its reads and writes."""
+def _finished(job: Job, record: JobRecord) -> tuple[list[RoundRecord], list[float]]:
+    """Return them with their seconds. A round's first operation is a delay, and does not count."""
     done = [each for each in record.rounds if each.end is not None]
-    graphs = [job.all_graphs[each.graph] for each in done]
-    seconds = [each.seconds - g.ops[0].seconds for each, g in zip(done, graphs, strict=True)]
-    size = sum(graph.payload for graph in graphs)
+    return done, [each.seconds - job.all_graphs[each.graph].ops[0].seconds for each in done]
+
+
+def storage_metrics(job: Job, record: JobRecord, times_key: str = "time_us") -> dict[str, Any]:
+    done, seconds = _finished(job, record)
+    size = sum(job.all_graphs[each.graph].payload for each in done)
     waits = [_metadata_wait(job, each) for each in done]
-    figures: dict[str, Any] = {
-        "checkpoint_us" if job.kind == "checkpoint" else "time_us": list(map(us, seconds)),
+    times_us = list(map(us, seconds))
+    return {
+        times_key: times_us,
+        "jitter": jitter(times_us),
         "start_us": [
             us(each.start + job.all_graphs[each.graph].ops[0].seconds)
             for each in record.rounds
@@ -44,36 +49,49 @@ def storage_figures(job: Job, record: JobRecord) -> dict[str, Any]:
         "goodput_Gbps": gbps(size, sum(seconds)) if size else None,
         "metadata_wait_us": us(statistics.fmean(waits)) if any(waits) else None,
     }
-    if job.kind == "checkpoint":
-        figures["stall_us"] = [us(each.stalled) for each in done]
-    elif job.kind == "storage-bench" and done:
-        times = [us(time) for each in done for _, time in _requests(job, each, of_metadata=False)]
-        figures |= {"requests": jitter(times), "iops": round(len(times) / sum(seconds), 1)}
-    return figures
 
 
-def attached_figures(job: Job, parent: Job, seen: Observation) -> tuple[dict[str, Any], list[str]]:
-    """Return what a checkpoint or a failure did to its job, and what a reader must know."""
+def request_metrics(job: Job, record: JobRecord) -> dict[str, Any]:
+    done, seconds = _finished(job, record)
+    if not done:
+        return {}
+    times = [us(time) for each in done for _, time in _requests(job, each, of_metadata=False)]
+    return {"requests": jitter(times), "iops": round(len(times) / sum(seconds), 1)}
+
+
+def checkpoint_metrics(
+    job: Job, parent: Job, seen: Observation, notes: list[str]
+) -> dict[str, Any]:
+    """Return what checkpoints did to their job. Adds to `notes` what a reader must know."""
+    assert isinstance(job.trigger, Checkpointing)
     record, steps = (seen.jobs.get(each.name, JobRecord()) for each in (job, parent))
-    notes = [
-        f"{job.name}: the failure cut a checkpoint off, so it is not counted"
-        for each in record.rounds
-        if each.cancelled and job.kind == "checkpoint"
-    ]
-    if isinstance(job.trigger, Checkpointing) and job.trigger.horizon:
-        if isinstance(found := project(parent, steps, job.trigger, record), str):
-            return {}, [f"{job.name} has no projection: {found}"]
-        return {"projection": found}, []
-    if isinstance(job.trigger, Failing) and record.rounds and record.rounds[0].end is not None:
-        undone = [each.seconds - sum(each.waited.values()) for each in steps.rounds if each.undone]
-        recovery = fmt.Recovery(
-            at_us=us(record.rounds[0].start),
-            restart_us=us(record.rounds[0].seconds),
-            lost_steps=len(undone),
-            lost_work_us=us(sum(undone)),
-            ranks_after=len(parent.later_hosts),
-        )
-        if not record.rounds[0].graph:
-            notes.append(f"{job.name}: no checkpoint was whole, so {parent.name} began again")
-        return {"recovery": recovery}, notes
-    return {}, notes
+    metrics = {"stall_us": [us(each.stalled) for each in record.rounds if each.end is not None]}
+    if not job.trigger.horizon:
+        notes += [
+            f"{job.name}: the failure cut a checkpoint off, so it is not counted"
+            for each in record.rounds
+            if each.cancelled
+        ]
+        return metrics
+    if isinstance(found := project(parent, steps, job.trigger, record), str):
+        notes.append(f"{job.name} has no projection: {found}")
+        return metrics
+    return {**metrics, "projection": found}
+
+
+def recovery_metrics(job: Job, parent: Job, seen: Observation, notes: list[str]) -> dict[str, Any]:
+    """Return what a failure did to its job. Adds to `notes` what a reader must know."""
+    record, steps = (seen.jobs.get(each.name, JobRecord()) for each in (job, parent))
+    if not record.rounds or record.rounds[0].end is None:
+        return {}
+    undone = [each.seconds - sum(each.waited.values()) for each in steps.rounds if each.undone]
+    recovery = fmt.Recovery(
+        at_us=us(record.rounds[0].start),
+        restart_us=us(record.rounds[0].seconds),
+        lost_steps=len(undone),
+        lost_work_us=us(sum(undone)),
+        ranks_after=len(parent.later_hosts),
+    )
+    if not record.rounds[0].graph:
+        notes.append(f"{job.name}: no checkpoint was whole, so {parent.name} began again")
+    return {"recovery": recovery}

@@ -1,13 +1,15 @@
 """What the kinds of job have in common."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
+from emulab import wire
 from emulab.quantities import ANY_CASE, AUTO, Bytes, Section, count
 from emulab.scenario.fields import MAIN_NETWORK, ClassName, Hosts, NetworkName
 from emulab.scenario.topologies import MAX_HOSTS
+from emulab.scenario.traits import Traits
 
 MAX_ROUNDS = 1_000_000
 _RANGE = re.compile(r"h(\d{1,9}) ?- ?h(\d{1,9})", re.IGNORECASE)
@@ -33,10 +35,14 @@ def _without_ranges(hosts: object) -> object:
 Ranks = Annotated[Hosts, Field(min_length=2), BeforeValidator(_without_ranges)]
 SomeHosts = Annotated[Hosts, Field(min_length=1), BeforeValidator(_without_ranges)]
 Rounds = Annotated[int, count(1, MAX_ROUNDS)]
-Transport = Annotated[Literal["roce", "tcp"], ANY_CASE]
+Transport = Annotated[wire.TransportName, ANY_CASE]
 
 
-class Sending(Section):
+class JobSpec(Section):
+    traits: ClassVar[Traits]
+
+
+class Sending(JobSpec):
     traffic_class: ClassName = Field("rdma", alias="class")
     """Its traffic class."""
     network: NetworkName = MAIN_NETWORK
@@ -44,7 +50,7 @@ class Sending(Section):
 
 
 class JobBase(Sending):
-    transport: Transport = "roce"
+    transport: Transport = wire.ROCE.name
     """RoCEv2, or the kernel's TCP."""
 
 

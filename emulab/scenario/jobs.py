@@ -1,15 +1,28 @@
-"""The kinds of job that a scenario can hold."""
+"""The kinds of job that a scenario can hold.
 
-from typing import Annotated, Literal
+A new kind takes a class with its traits here, in one of the unions at the end, a builder in
+model/workload/build.py, and its metrics in results/jobs.py.
+"""
+
+from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from emulab import units
 from emulab.quantities import ANY_CASE, Bytes, Period, Rate, Section, Time, count, share
 from emulab.scenario.fields import ClassName, Host, kind_in_any_case
-from emulab.scenario.job_base import MAX_ROUNDS, Communicating, JobBase, Ranks, Rounds, SomeHosts
+from emulab.scenario.job_base import (
+    MAX_ROUNDS,
+    Communicating,
+    JobBase,
+    JobSpec,
+    Ranks,
+    Rounds,
+    SomeHosts,
+)
 from emulab.scenario.storage_jobs import BenchJob, CheckpointJob, FailureJob, LoaderJob
 from emulab.scenario.training_jobs import ReplayJob, TrainingJob
+from emulab.scenario.traits import Traits
 
 
 class Pair(Section):
@@ -35,6 +48,8 @@ class Flow(Pair):
 
 
 class FlowsJob(JobBase):
+    traits = Traits("flow", plot="dots", is_transfer=True, has_flows=True)
+
     kind: Literal["flows"]
     flows: Annotated[list[Flow], Field(min_length=1)] | None = None
     """Single transfers, each on a queue pair of its own."""
@@ -77,6 +92,8 @@ def _listed(sizes: object) -> object:
 
 
 class CollectiveJob(Communicating):
+    traits = Traits("collective", plot="bars", times_rounds=True, is_stepped=True)
+
     kind: Literal["collective"]
     op: Annotated[
         Literal["allreduce", "allgather", "reducescatter", "broadcast", "alltoall", "sendrecv"],
@@ -106,6 +123,8 @@ class CollectiveJob(Communicating):
 
 
 class IncastJob(JobBase):
+    traits = Traits("repeat", plot="bars", times_rounds=True, is_transfer=True)
+
     kind: Literal["incast"]
     sources: SomeHosts
     """They all send at the same moment."""
@@ -128,6 +147,8 @@ class IncastJob(JobBase):
 
 
 class ProbeJob(JobBase, Pair):
+    traits = Traits("round trip", plot="dots", is_bulk=False, is_probe=True)
+
     kind: Literal["probe"]
     size: Bytes = 64
     """Of the message there, and of the one back."""
@@ -138,6 +159,8 @@ class ProbeJob(JobBase, Pair):
 
 
 class BackgroundJob(JobBase, Pair):
+    traits = Traits(is_bulk=False, is_paced=True)
+
     kind: Literal["background"]
     traffic_class: ClassName = Field("default", alias="class")
     """Its traffic class."""
@@ -147,7 +170,9 @@ class BackgroundJob(JobBase, Pair):
     """By default it lasts until the other jobs have ended."""
 
 
-class CommandJob(Section):
+class CommandJob(JobSpec):
+    traits = Traits(is_bulk=False, runs_program=True)
+
     kind: Literal["command"]
     host: Host
     """Where it runs."""
@@ -165,7 +190,13 @@ SteppedJob = CollectiveJob | TrainingJob | ReplayJob
 AttachedJob = CheckpointJob | LoaderJob | FailureJob  # to a stepped one
 StorageJob = CheckpointJob | LoaderJob | BenchJob
 TrafficJob = FlowsJob | SteppedJob | StorageJob | IncastJob | ProbeJob | BackgroundJob
-Job = Annotated[
-    Annotated[TrafficJob | FailureJob | CommandJob, Field(discriminator="kind")],
-    BeforeValidator(kind_in_any_case),
-]
+AnyJob = TrafficJob | FailureJob | CommandJob
+Job = Annotated[Annotated[AnyJob, Field(discriminator="kind")], BeforeValidator(kind_in_any_case)]
+KINDS: dict[str, type[JobSpec]] = {
+    get_args(spec.model_fields["kind"].annotation)[0]: spec for spec in get_args(AnyJob)
+}
+
+
+def traits_of(kind: str) -> Traits:
+    """A stored result may hold a kind that this release lacks."""
+    return KINDS[kind].traits if kind in KINDS else Traits()

@@ -29,11 +29,11 @@ from emulab.scenario.fabric import (
 from emulab.scenario.fields import MAIN_NETWORK, NVLINK
 from emulab.scenario.figures import MAX_FIGURES, Formula
 from emulab.scenario.host import HostLimits
-from emulab.scenario.jobs import CommandJob, Job, TrafficJob
+from emulab.scenario.job_base import Sending
+from emulab.scenario.jobs import Job, TrafficJob
 from emulab.scenario.laws import LawChoice
 from emulab.scenario.networks import Network
 from emulab.scenario.storage import Storage
-from emulab.scenario.storage_jobs import FailureJob
 from emulab.scenario.topologies import Graph, Shape, Topology
 from emulab.units import show_size
 
@@ -150,27 +150,28 @@ class Scenario(Section):
 
     @property
     def traffic_jobs(self) -> dict[str, TrafficJob]:
-        return {
-            n: job for n, job in self.jobs.items() if not isinstance(job, CommandJob | FailureJob)
-        }
+        return {name: job for name, job in self.jobs.items() if isinstance(job, Sending)}
 
     @property
     def has_commands(self) -> bool:
-        return any(isinstance(job, CommandJob) for job in self.jobs.values())
+        return any(job.traits.runs_program for job in self.jobs.values())
 
     def transport(self, job: TrafficJob) -> str:
         if system := self.storage.get(getattr(job, "storage", None) or ""):
-            return "tcp" if system.protocol == "nfs" else "roce"
-        return job.transport or "roce"
+            return system.transport.name
+        return job.transport or wire.ROCE.name
+
+    def is_rdma(self, job: TrafficJob) -> bool:
+        return wire.TRANSPORTS[self.transport(job)].is_rdma
 
     def mtu(self, network: str) -> int:
         return self.network(network).mtu or self.tcp.mtu
 
     def payload(self, transport: str, network: str) -> int:
         """Return the data bytes in a full packet."""
-        if transport == "tcp":
-            return self.mtu(network) - wire.TCP_HEADERS
-        return min(self.nic.payload, self.network(network).most_payload())
+        if (own := wire.TRANSPORTS[transport]).is_rdma:
+            return min(self.nic.payload, self.network(network).most_payload())
+        return self.mtu(network) + wire.ETHERNET_HEADER - own.packet_headers
 
     def train_packets(self, payload: int) -> int:
         """Return the most RoCE packets that travel as one frame."""
@@ -180,8 +181,8 @@ class Scenario(Section):
     def _payloads(self) -> set[int]:
         shape = self.topology
         has_nvlink = bool(shape.nvswitches if isinstance(shape, Graph) else shape.nvlink)
-        names = [MAIN_NETWORK, *self.networks, *[NVLINK] * has_nvlink]
-        return {self.payload("roce", name) for name in names}
+        names = [MAIN_NETWORK, *self.networks, *([NVLINK] if has_nvlink else [])]
+        return {self.payload(wire.ROCE.name, name) for name in names}
 
     @property
     def largest_frame(self) -> int:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import model_validator
 
+from emulab import wire
 from emulab.quantities import ANY_CASE, Bytes, Rate, Section, Time, count
 from emulab.scenario.job_base import SomeHosts
 
@@ -53,6 +54,10 @@ class Storage(Section):
         if (self.stripe_count or 0) > len(self.targets):
             raise ValueError(f"stripe_count is above the {len(self.targets)} targets")
         return self
+
+    @property
+    def transport(self) -> wire.Transport:
+        return wire.TCP if self.protocol == "nfs" else wire.ROCE
 
     @property
     def hosts(self) -> list[str]:

@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
-from emulab import units
-from emulab.quantities import ANY_CASE, Bytes, Section, Time, count
+from emulab import units, wire
+from emulab.quantities import ANY_CASE, Bytes, Time, count
 from emulab.scenario.fields import ClassName, Host, JobName
-from emulab.scenario.job_base import MAX_ROUNDS, Rounds, Sending, SomeHosts, Transport
+from emulab.scenario.job_base import MAX_ROUNDS, JobSpec, Rounds, Sending, SomeHosts, Transport
 from emulab.scenario.storage import Depth
+from emulab.scenario.traits import Traits
 
 LONGEST_HORIZON = 366 * 24 * 3600.0
 
@@ -62,7 +63,7 @@ class StorageClient(Sending):
     @classmethod
     def _plain_transport(cls, given: Any) -> Any:
         is_plain = isinstance(given, dict) and "storage" not in given
-        return {"transport": "roce"} | given if is_plain else given
+        return {"transport": wire.ROCE.name} | given if is_plain else given
 
     @model_validator(mode="after")
     def _one_place(self) -> "StorageClient":
@@ -74,6 +75,8 @@ class StorageClient(Sending):
 
 
 class CheckpointJob(StorageClient):
+    traits = Traits("checkpoint", plot="shade", is_storage=True, wait_part="checkpoint")
+
     kind: Literal["checkpoint"]
     of: JobName
     """The training, replay or collective job whose ranks write."""
@@ -102,6 +105,8 @@ class CheckpointJob(StorageClient):
 
 
 class LoaderJob(StorageClient):
+    traits = Traits("batch", is_storage=True, wait_part="data")
+
     kind: Literal["loader"]
     of: JobName
     """The training, replay or collective job whose ranks read."""
@@ -122,6 +127,8 @@ class LoaderJob(StorageClient):
 
 
 class BenchJob(StorageClient):
+    traits = Traits("repeat", plot="bars", times_rounds=True, is_transfer=True, is_storage=True)
+
     kind: Literal["storage-bench"]
     hosts: SomeHosts
     """The clients."""
@@ -147,8 +154,10 @@ class BenchJob(StorageClient):
         return self
 
 
-class FailureJob(Section):
+class FailureJob(JobSpec):
     """Its reads go the way that the checkpoint's writes did."""
+
+    traits = Traits("read", is_storage=True, wait_part="recovery")
 
     kind: Literal["failure"]
     of: JobName

@@ -10,6 +10,7 @@ from emulab.quantities import Also, Bytes, Time, count, share
 from emulab.scenario.fields import Host
 from emulab.scenario.job_base import Communicating, Ranks, Rounds
 from emulab.scenario.models import Gpu, Model, Parallel, Precision, Sharding, gpu_at
+from emulab.scenario.traits import Traits
 
 SMALLEST_SCALE = 1e-7
 _PLAIN_DEFAULTS = {"backward": 2 / 3}
@@ -51,6 +52,8 @@ class Computing(Communicating):
 
 
 class TrainingJob(Computing):
+    traits = Traits("step", plot="bars", times_rounds=True, is_stepped=True, computes=True)
+
     kind: Literal["training"]
     steps: Rounds
     """How many it runs."""
@@ -108,6 +111,15 @@ class TrainingJob(Computing):
 
 
 class ReplayJob(Computing):
+    traits = Traits(
+        "step",
+        plot="bars",
+        times_rounds=True,
+        is_stepped=True,
+        computes=True,
+        plots_collectives=True,
+    )
+
     kind: Literal["replay"]
     trace: str
     """A PyTorch profiler trace, any rank's file of a Chakra trace, or an AICB workload."""

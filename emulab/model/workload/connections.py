@@ -3,15 +3,16 @@
 import random
 from collections import Counter
 
+from emulab import wire
 from emulab.errors import BadInput
 from emulab.model.topology.fabric import Fabric
 from emulab.model.topology.paths import Paths
 from emulab.model.workload.graph import Connection
 from emulab.scenario.fields import MAIN_NETWORK, NVLINK
-from emulab.scenario.jobs import BackgroundJob, ProbeJob, TrafficJob
+from emulab.scenario.jobs import TrafficJob
 from emulab.scenario.schema import Scenario
 
-MAX_WITH_TCP = 20_000  # connections; each has two sockets and a port of its own
+MAX_WITH_SOCKETS = 20_000  # connections; each has two sockets and a port of its own
 _SOURCE_PORTS = range(0xC000, 0x10000)
 
 
@@ -42,18 +43,26 @@ class Connector:
         return next(port.node for port in inside if port.is_nic)
 
     def connect(
-        self, name: str, src: str, dst: str, via: str | None = None, traffic_class: str = ""
+        self,
+        name: str,
+        src: str,
+        dst: str,
+        via: str | None = None,
+        traffic_class: str = "",
+        most_rate: float | None = None,
     ) -> int:
         """Return the first of the queue pairs that carry what `src` sends to `dst`."""
         scenario, first = self._scenario, len(self.connections)
         job = self._jobs[name]
-        transport = scenario.transport(job)
-        if transport == "tcp" and first >= MAX_WITH_TCP:
-            raise BadInput(f"a scenario with TCP holds at most {MAX_WITH_TCP:,} connections")
-        network, is_roce = job.network, transport == "roce"
+        transport = wire.TRANSPORTS[scenario.transport(job)]
+        if transport.needs_kernel and first >= MAX_WITH_SOCKETS:
+            raise BadInput(
+                f"a scenario with {transport.title} holds at most {MAX_WITH_SOCKETS:,} connections"
+            )
+        network = job.network
         if not via and self.is_inside_server(job, src, dst):
             network = NVLINK
-        is_bulk = is_roce and network != NVLINK and not isinstance(job, ProbeJob | BackgroundJob)
+        is_bulk = transport.is_rdma and network != NVLINK and job.traits.is_bulk
         stripes = scenario.nic.queue_pairs if is_bulk else 1
         for stripe in range(stripes):
             self.connections.append(
@@ -65,11 +74,11 @@ class Connector:
                     network=network,
                     traffic_class=traffic_class or job.traffic_class,
                     src_port=self._source_port(name, src, dst),
-                    payload=scenario.payload(transport, network),
+                    payload=scenario.payload(transport.name, network),
                     via=via,
-                    transport=transport,
-                    most_rate=job.rate if isinstance(job, BackgroundJob) else None,
-                    lane=self._lane(src, dst, network, is_roce),
+                    transport=transport.name,
+                    most_rate=most_rate,
+                    lane=self._lane(src, dst, network, transport.is_rdma),
                     stripes=0 if stripe else stripes,
                 )
             )
@@ -77,7 +86,7 @@ class Connector:
 
     def is_inside_server(self, job: TrafficJob, src: str, dst: str) -> bool:
         """Whether the job's traffic between the two takes NVLink."""
-        may = job.network == MAIN_NETWORK and self._scenario.transport(job) == "roce"
+        may = job.network == MAIN_NETWORK and self._scenario.is_rdma(job)
         return may and self._reaches(src, dst, NVLINK, 0)
 
     def _reaches(self, src: str, dst: str, network: str, lane: int) -> bool:

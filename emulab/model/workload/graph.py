@@ -9,7 +9,9 @@ from typing import NamedTuple
 from emulab import wire
 from emulab.errors import BadInput
 from emulab.model.topology.fabric import Fabric, Port
+from emulab.scenario.jobs import traits_of
 from emulab.scenario.storage_jobs import Interval
+from emulab.scenario.traits import Traits
 
 MAX_OPERATIONS = 5_000_000  # in the graphs of one job; they are held in memory
 COMPUTE, STRAGGLING = "compute", "straggling"
@@ -39,10 +41,18 @@ class Connection:
     src_port: int  # all that ECMP can tell two queue pairs of the same hosts apart by
     payload: int  # the data bytes in a full packet
     via: str | None = None
-    transport: str = "roce"
+    transport: str = wire.ROCE.name
     most_rate: float | None = None  # of payload
     lane: int = 0  # picks the NIC, where a host has several in the network
     stripes: int = 1  # it shares each send with the connections after it, which have 0 here
+
+    @property
+    def is_rdma(self) -> bool:
+        return wire.TRANSPORTS[self.transport].is_rdma
+
+    @property
+    def needs_kernel(self) -> bool:
+        return wire.TRANSPORTS[self.transport].needs_kernel
 
     def ends(self, fabric: Fabric) -> tuple[Port, Port]:
         src, dst = (fabric.nic(host, self.network, self.lane) for host in (self.src, self.dst))
@@ -224,6 +234,10 @@ class Job:
     ideal_gpu_seconds: float | None = None  # a step's arithmetic at the GPUs' peak, in all
     memory: int | None = None  # that the fullest GPU needs
     notes: tuple[str, ...] = ()
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.kind)
 
     @property
     def all_graphs(self) -> tuple[Graph, ...]:

@@ -4,8 +4,6 @@ from emulab.model.workload.graph import Graph, Measure
 from emulab.model.workload.storage import Clients
 from emulab.scenario.storage_jobs import BenchJob, CheckpointJob, LoaderJob
 
-STORAGE_KINDS = ("checkpoint", "loader", "storage-bench", "failure")
-
 
 def checkpoint(clients: Clients, job: CheckpointJob, size: int, scale: float) -> Graph:
     graph, staged = Graph(), job.mode == "staged"

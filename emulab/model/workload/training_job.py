@@ -23,7 +23,7 @@ from emulab.scenario.storage_jobs import CheckpointJob, FailureJob, LoaderJob
 from emulab.scenario.training_jobs import ReplayJob, TrainingJob
 
 
-class Course:
+class TrainingJobBuilder:
     def __init__(self, scenario: Scenario, connector: Connector, name: str, job: SteppedJob):
         self._scenario, self._connector, self._name, self._job = scenario, connector, name, job
         self._attached = attached_to(scenario, name)

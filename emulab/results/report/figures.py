@@ -13,7 +13,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from emulab.results.format import Run
 from emulab.results.report.panels import ALARM, Panels, Row
-from emulab.results.report.summary import by_variant, is_sound, job_kinds
+from emulab.results.report.summary import by_variant, is_sound
+from emulab.scenario.jobs import traits_of
 
 MAX_COLUMNS = 6
 _SHADE = "#f3e6cf"
@@ -61,7 +62,7 @@ def _draw(runs: Sequence[Run]) -> Figure:
         panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
     first[0].set_xlim(0, max(run.emulated_us for run in runs) / 1e3 or 1)
     figure.align_ylabels()
-    _add_legend(figure, panels, "checkpoint" in job_kinds(runs).values())
+    _add_legend(figure, panels)
     return figure
 
 
@@ -73,7 +74,7 @@ def _draw_variant(seeds: list[Run], rows: list[Row], stack: list[Axes]) -> None:
     is_scaled = any(job.scale < 1 for job in run.jobs.values())
     stack[-1].set_xlabel("emulated time (ms" + ", scaled" * is_scaled + ")")
     stack[-1].tick_params(labelbottom=True)
-    for job in (job for job in run.jobs.values() if job.kind == "checkpoint"):
+    for job in (job for job in run.jobs.values() if traits_of(job.kind).plot == "shade"):
         for index, start in enumerate(job.start_us):
             done = index < len(job.rounds_us)
             end = start + job.rounds_us[index] if done else max(start, run.emulated_us)
@@ -88,10 +89,11 @@ def _draw_variant(seeds: list[Run], rows: list[Row], stack: list[Axes]) -> None:
             row.draw(each, panel, each is run)
 
 
-def _add_legend(figure: Figure, panels: Panels, has_checkpoints: bool) -> None:
+def _add_legend(figure: Figure, panels: Panels) -> None:
     entries = [(f"job {name}", colour, 1.0) for name, colour in panels.job_colours.items()]
     entries += [(f"queue of class {n}", colour, 0.6) for n, colour in panels.class_colours.items()]
-    entries += [("a checkpoint is being written", _SHADE, 1.0)] * has_checkpoints
+    if panels.has_shade:
+        entries.append(("a checkpoint is being written", _SHADE, 1.0))
     patches = [Patch(color=colour, alpha=alpha, label=label) for label, colour, alpha in entries]
     if patches:
         figure.legend(handles=patches, loc="outside upper center", ncols=6, frameon=False)

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from emulab.results.format import JobResult, Run
-from emulab.results.report.rows import ROUND_NAMES
 from emulab.results.report.summary import job_kinds
+from emulab.scenario.jobs import traits_of
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555")
@@ -50,17 +50,19 @@ def _intervals_ms(job: JobResult) -> tuple[list[float], list[float]]:
 class Panels:
     def __init__(self, runs: Sequence[Run]) -> None:
         self._runs = runs
-        self._kinds = {name: kind for name, kind in job_kinds(runs).items() if kind != "command"}
-        self.job_colours = _colours(self._kinds)
+        traits = {name: traits_of(kind) for name, kind in job_kinds(runs).items()}
+        self._traits = list(traits.values())
+        self.job_colours = _colours(name for name in traits if not traits[name].runs_program)
+        self.has_shade = any(each.plot == "shade" for each in self._traits)
         used = [name for run in runs for name in run.series.deepest_queue_bytes]
         # ACKs alone make no queue worth a line.
         self.class_colours = _colours(name for name in used if name != "control")
 
     def rows(self) -> Iterator[Row]:
-        for noun in dict.fromkeys(ROUND_NAMES.get(kind) for kind in self._kinds.values()):
-            if noun and noun not in ("checkpoint", "batch", "read"):
-                yield Row(f"{noun} time\n(ms)", 1.4, functools.partial(self._times, noun))
-        if "replay" in self._kinds.values():
+        nouns = (each.round_name for each in self._traits if each.plot in ("bars", "dots"))
+        for noun in dict.fromkeys(nouns):
+            yield Row(f"{noun} time\n(ms)", 1.4, functools.partial(self._times, noun))
+        if any(each.plots_collectives for each in self._traits):
             yield Row("each collective\n(ms)", 1.1, self._collectives)
         yield Row("throughput\n(Gb/s)", 1.2, self._throughput)
         flows = max(sum(len(job.flows or ()) for job in run.jobs.values()) for run in self._runs)
@@ -75,10 +77,10 @@ class Panels:
         """A step is a bar where it ran. A flow or a probe is a dot where it ended."""
         for name, job in run.jobs.items():
             starts, lengths = _intervals_ms(job)
-            if ROUND_NAMES.get(job.kind) != noun or not starts:
+            if (traits := traits_of(job.kind)).round_name != noun or not starts:
                 continue
             colour, alpha = self.job_colours[name], 0.8 if first else _FAINT
-            if job.kind in ("flows", "probe"):
+            if traits.plot == "dots":
                 ends, size = np.add(starts, lengths), 4 if len(starts) < 50 else 2
                 panel.plot(ends, lengths, "o", color=colour, ms=size, alpha=alpha, clip_on=False)
                 continue
@@ -89,7 +91,7 @@ class Panels:
 
     def _collectives(self, run: Run, panel: Axes, first: bool) -> None:
         for name, job in run.jobs.items():
-            if job.kind == "replay" and job.collectives:
+            if traits_of(job.kind).plots_collectives and job.collectives:
                 starts = [each.start_us / 1e3 for each in job.collectives]
                 times = [each.time_us / 1e3 for each in job.collectives]
                 alpha = 1 if first else _FAINT

@@ -4,21 +4,11 @@ import statistics
 from collections.abc import Callable, Iterator
 
 from emulab.results.format import PARTS, JobResult, Projection
+from emulab.scenario.jobs import KINDS, traits_of
 from emulab.scenario.training_jobs import show_scale
 from emulab.units import show_size, show_time
 
-ROUND_NAMES = {
-    "training": "step",
-    "replay": "step",
-    "collective": "collective",
-    "checkpoint": "checkpoint",
-    "flows": "flow",
-    "incast": "repeat",
-    "probe": "round trip",
-    "loader": "batch",
-    "storage-bench": "repeat",
-    "failure": "read",
-}
+ROUND_NAMES = {kind: spec.traits.round_name for kind, spec in KINDS.items()}
 _OP_NAMES = {
     name.lower(): name
     for name in ("AllReduce", "AllGather", "ReduceScatter", "Broadcast", "AllToAll", "SendRecv")
@@ -30,7 +20,6 @@ PART_NAMES = dict(zip(PARTS, PARTS, strict=True)) | {
     "data": "data wait",
     "checkpoint": "checkpoint stall",
 }
-_STORAGE_KINDS = ("checkpoint", "loader", "storage-bench", "failure")
 
 Show = Callable[[float], str]
 Figure = tuple[str, float | None, Show]  # a label, a value if there is one, and its spelling
@@ -55,9 +44,8 @@ def _show_hours(hours: float) -> str:
 
 
 def job_figures(job: JobResult) -> Iterator[Figure]:
-    noun = ROUND_NAMES.get(job.kind, "round")
-    if job.kind == "collective":
-        noun = _OP_NAMES.get(job.op or "allreduce", noun)
+    traits = traits_of(job.kind)
+    noun = _OP_NAMES.get(job.op or "", traits.round_name)
     if job.scale < 1:
         yield "scaled to", job.scale, show_scale
     if job.jitter and job.jitter.count == 1:
@@ -73,7 +61,7 @@ def job_figures(job: JobResult) -> Iterator[Figure]:
             job.jitter.median_us / job.scale,
             _show_long,
         )
-    if job.kind == "replay" and job.collectives:
+    if traits.plots_collectives and job.collectives:
         yield "worst collective", max(each.time_us for each in job.collectives), show_us
         yield "all collectives", sum(each.time_us for each in job.collectives), show_us
     for each in job.slowdown_by_size or ():
@@ -88,7 +76,7 @@ def job_figures(job: JobResult) -> Iterator[Figure]:
     if job.sweep:
         yield "peak bus bandwidth", max(p.busbw_GBps for p in job.sweep), "{:.4g} GB/s".format
         yield "least time", min(point.time_us for point in job.sweep), show_us
-    if job.kind in _STORAGE_KINDS:
+    if traits.is_storage:
         yield from _storage_figures(job)
     else:
         yield "goodput", job.goodput_Gbps, "{:.4g} Gb/s".format
@@ -99,7 +87,7 @@ def job_figures(job: JobResult) -> Iterator[Figure]:
         yield f"use of {limit.what}", limit.busy, "{:.0%}".format
         yield "CPU cores for it", limit.cores, "{:.3g}".format
     yield "exit status", job.exit_status, "{:.0f}".format
-    if job.kind == "command":
+    if traits.runs_program:
         yield "ran for", job.duration_us, show_us
     if job.duration_us is None:
         yield "unfinished", job.jitter.count if job.jitter else 0, "{:.0f} done".format

@@ -9,6 +9,7 @@ from emulab.scenario.fields import MAIN_NETWORK, NVLINK
 from emulab.scenario.jobs import CollectiveJob, StorageJob
 from emulab.scenario.storage_jobs import BenchJob, LoaderJob
 from emulab.scenario.training_jobs import Computing
+from emulab.wire import ROCE, TRANSPORTS
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Way:
         return {"class": self.traffic_class, "network": self.network, "transport": self.transport}
 
     def __str__(self) -> str:
-        return f"class {self.traffic_class} on {self.network}" + ", TCP" * (self.transport == "tcp")
+        way, transport = f"class {self.traffic_class} on {self.network}", TRANSPORTS[self.transport]
+        return way if transport is ROCE else f"{way}, {transport.title}"
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ def find_roles(plan: Plan, needs_storage: bool = True) -> Roles:
         owner = storing if isinstance(storing, BenchJob) else scenario.jobs[storing.of]
         clients = getattr(owner, "hosts", ranks)
     else:
-        way = Way("storage", "storage" if "storage" in scenario.networks else MAIN_NETWORK, "roce")
+        network = "storage" if "storage" in scenario.networks else MAIN_NETWORK
+        way = Way("storage", network, ROCE.name)
         systems = list(scenario.storage.values())
         spare = _spare_hosts(plan, ranks, way.network)
         clients, targets = ranks, systems[0].targets if systems else spare[-1:]

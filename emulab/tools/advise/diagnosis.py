@@ -6,7 +6,7 @@ from typing import Literal
 
 from emulab.model.lint import pitfalls
 from emulab.model.plan import Plan
-from emulab.model.workload.graph import Job
+from emulab.model.workload.graph import Checkpointing, Job
 from emulab.results.format import JobResult, Run
 from emulab.results.report.causes import DECISIVE, findings
 from emulab.results.report.rows import PART_NAMES, show_us
@@ -24,7 +24,6 @@ from emulab.units import show_size
 
 NEAR = 0.02  # a time within this share of its lower bound has nothing left to win
 _MINOR = 0.1  # of a step; with less exposed communication, faster links would gain little
-_WAITS = {"checkpoint": "checkpoint", "loader": "data", "failure": "recovery"}
 
 Limit = Literal["network", "link rate", "not the network"]
 
@@ -54,7 +53,7 @@ def _shares(plan: Plan, run: Run, job: Job) -> tuple[float, float]:
     whole, elsewhere = own.duration_us or 1.0, 0.0
     for other in (each for each in plan.jobs if each.trigger and each.trigger.of == job.name):
         result = run.jobs[other.name]
-        waited = own.time_went_us.get(_WAITS[other.kind], 0.0)
+        waited = own.time_went_us.get(other.traits.wait_part, 0.0)
         if result.stall_us:
             waited = sum(result.stall_us)
         if _is_limited(result):
@@ -121,7 +120,7 @@ def diagnose(plan: Plan, run: Run, own: Score | str) -> Diagnosis:
         summary += "the lower bound"
         summary += f", and checkpoints cost {hours.value:,.3g} GPU-hours a day" if hours else ""
         return Diagnosis("network", f"{summary}.", evidence, True)
-    saves = (each for each in run.jobs.values() if each.kind == "checkpoint")
+    saves = (run.jobs[job.name] for job in plan.jobs if isinstance(job.trigger, Checkpointing))
     if not saves_at_bound(own, plan) and not any(map(_is_limited, saves)):
         has_contention = True
         evidence = ("checkpoints take longer than their lower bound", *evidence)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from emulab.model.describe import expected_loads
-from emulab.model.workload.storage_jobs import STORAGE_KINDS
 from emulab.scenario.document import Key
 from emulab.scenario.fields import MAIN_NETWORK
 from emulab.scenario.network_checks import topology_key
@@ -16,13 +15,14 @@ from emulab.tools.advise.design import Changes, Remedy
 from emulab.tools.advise.sharing import bystanders, unused_name
 from emulab.tools.advise.symptoms import Symptoms
 from emulab.tools.advise.tuning import balance_by, for_classes
+from emulab.wire import ROCE
 
 _MAX_PARALLEL = 32
 
 
 def features(symptoms: Symptoms) -> Iterator[Remedy]:
     scenario, run = symptoms.scenario, symptoms.run
-    roce = [each for each in symptoms.with_choice if each.transport == "roce"]
+    roce = [each for each in symptoms.with_choice if each.is_rdma]
     can_spread = "routing" in scenario.controller.apps and scenario.datapath != "ovs"
     ways = {scenario.load_balancing(each.network) for each in roce}
     if can_spread and ways - {"adaptive"}:
@@ -33,11 +33,12 @@ def features(symptoms: Symptoms) -> Iterator[Remedy]:
         feature = "adaptive routing" * (not is_native)
         what = "each packet to the shortest queue"
         yield Remedy("adaptive", "balancing", what, changes, feature)
-    if names := [name for name in symptoms.classes_with("roce") if symptoms.law(name) != "hpcc"]:
+    congested = symptoms.classes_with(ROCE.name)
+    if names := [name for name in congested if symptoms.law(name) != "hpcc"]:
         what, law = f"HPCC for {', '.join(names)}", for_classes(names, congestion_control="hpcc")
         yield Remedy("hpcc", "law", what, law, "in-band telemetry")
     goes_back = any(
-        each.transport == "roce" and scenario.recovery(each.network) != "selective-repeat"
+        each.is_rdma and scenario.recovery(each.network) != "selective-repeat"
         for each in symptoms.connections
     )
     if goes_back and run.totals.drops:
@@ -101,7 +102,7 @@ def dedicated_fabric(symptoms: Symptoms) -> Iterator[Remedy]:
     scenario, jobs = symptoms.scenario, bystanders(symptoms)
     if not jobs:
         return
-    is_storage = any(scenario.jobs[job].kind in STORAGE_KINDS for job in jobs)
+    is_storage = any(scenario.jobs[job].traits.is_storage for job in jobs)
     name = unused_name("storage" if is_storage else "second", scenario.networks)
     left = scenario.traffic_jobs[jobs[0]].network
     keys = scenario.network(scenario.carrier(left)).model_dump(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from emulab.errors import BadInput
 from emulab.model import delay
 from emulab.model.plan import Plan
-from emulab.model.workload.graph import Checkpointing, Job
+from emulab.model.workload.graph import Checkpointing, Failing, Job, Loading
 from emulab.results.format import JobResult, Run
 from emulab.results.projection import HOURS_A_DAY
 
@@ -17,8 +17,6 @@ TIME, HOURS, CHECKPOINT = "time_us", "gpu_hours_lost_per_day", "checkpoint_us"
 CRITERIA = (TIME, HOURS, CHECKPOINT)
 # Smaller differences than these shares are ties, however well the seeds agree.
 TIME_RESOLUTION, PROJECTED_RESOLUTION, CHECKPOINT_RESOLUTION = 0.01, 0.001, 0.05
-_LEADING_KINDS = (("training", "replay", "collective"), ("flows", "incast", "storage-bench"))
-_COSTED_IN_STEPS = ("loader", "failure")
 
 
 class Figure(NamedTuple):
@@ -35,9 +33,9 @@ class Score:
 
 def leading_jobs(plan: Plan) -> list[Job]:
     """Return the jobs whose time is to be cut: those of GPUs, or else the plain transfers."""
-    for kinds in _LEADING_KINDS:
-        if jobs := [job for job in plan.jobs if job.kind in kinds]:
-            return jobs
+    stepped = [job for job in plan.jobs if job.traits.is_stepped]
+    if jobs := stepped or [job for job in plan.jobs if job.traits.is_transfer]:
+        return jobs
     raise BadInput(
         "jobs: there is no time to cut; advise needs a training, replay, collective, flows, incast "
         "or storage-bench job"
@@ -46,7 +44,7 @@ def leading_jobs(plan: Plan) -> list[Job]:
 
 def weighted(jobs: Sequence[Job], values: Sequence[float]) -> float:
     """A job of GPUs counts once for each rank."""
-    weights = [len(job.hosts) if job.kind in _LEADING_KINDS[0] else 1 for job in jobs]
+    weights = [len(job.hosts) if job.traits.is_stepped else 1 for job in jobs]
     return sum(w * value for w, value in zip(weights, values, strict=True)) / sum(weights)
 
 
@@ -63,10 +61,10 @@ def _checkpoints(plan: Plan, job: Job) -> dict[str, Checkpointing]:
 def time_name(plan: Plan) -> str:
     jobs = leading_jobs(plan)
     job = jobs[0]
-    if job.kind == "flows":
+    if job.traits.has_flows:
         name = "mean flow time" if _is_staggered(job) else "time of the last flow"
     else:
-        name = "step time" if job.kind in ("training", "replay") else f"{job.kind} time"
+        name = "step time" if job.traits.computes else f"{job.kind} time"
     if len(jobs) > 1:
         name = "step time" if name == "step time" else "mean time of the jobs"
     is_projected = any(t.horizon for each in jobs for t in _checkpoints(plan, each).values())
@@ -80,7 +78,7 @@ def _least_seconds(plan: Plan, job: Job) -> float:
             delay.alone(path, flow.size, own.payload, own.transport) for flow, path, own in ways
         )
     bound = plan.bounds[job.name]
-    return bound.busy_seconds if job.kind == "flows" else bound.round_seconds
+    return bound.busy_seconds if job.traits.has_flows else bound.round_seconds
 
 
 def least_time_us(plan: Plan) -> float:
@@ -96,7 +94,7 @@ def saves_at_bound(own: Score, plan: Plan) -> bool:
     least = min(
         plan.bounds[job.name].round_seconds - job.graphs[0].ops[0].seconds  # less its delay
         for job in plan.jobs
-        if job.kind == "checkpoint"
+        if isinstance(job.trigger, Checkpointing)
     )
     return written.value - written.resolution <= least * 1e6
 
@@ -110,21 +108,21 @@ def _overrun_us(plan: Plan, run: Run, job: Job) -> float:
 
 
 def _time_us(job: Job, result: JobResult, overrun_us: float = 0.0) -> float:
-    if job.kind == "flows":
+    if job.traits.has_flows:
         times = [flow.fct_us or 0.0 for flow in result.flows or ()]
         return statistics.fmean(times) if _is_staggered(job) else max(times)
     return ((result.duration_us or 0.0) + overrun_us) / (job.rounds - job.warm_up)
 
 
 def _cost(job: Job, result: JobResult) -> float | None:
-    if job.kind == "background":
+    if job.traits.is_paced:
         return 1 / result.goodput_Gbps if result.goodput_Gbps else None
-    if job.kind == "flows":
+    if job.traits.has_flows:
         return _time_us(job, result)
-    if job.kind == "command":
+    if job.traits.runs_program:
         return None if job.endless else result.duration_us
-    if job.kind in _COSTED_IN_STEPS or not result.rounds_us:
-        return None
+    if isinstance(job.trigger, Loading | Failing) or not result.rounds_us:
+        return None  # the steps of its job show what a loader or a failure costs
     return statistics.fmean(result.rounds_us)
 
 

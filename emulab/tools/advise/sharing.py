@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from emulab.model.workload.storage_jobs import STORAGE_KINDS
 from emulab.scenario.document import Key
 from emulab.scenario.fields import NVLINK
 from emulab.tools.advise.design import Changes, Remedy
@@ -20,9 +19,9 @@ def unused_name(name: str, taken: Collection[str]) -> str:
 
 def bystanders(symptoms: Symptoms) -> list[str]:
     """Return the rivals that can leave the main network without losing NVLink."""
-    kinds = symptoms.scenario.jobs
+    specs = symptoms.scenario.jobs
     inside = {each.job for each in symptoms.plan.connections if each.network == NVLINK}
-    return [job for job in symptoms.rivals if job not in inside or kinds[job].kind in STORAGE_KINDS]
+    return [job for job in symptoms.rivals if job not in inside or specs[job].traits.is_storage]
 
 
 def spare_network(symptoms: Symptoms) -> Iterator[Remedy]:
@@ -42,7 +41,7 @@ def _move(symptoms: Symptoms) -> tuple[list[str], str, dict[Key, Any]]:
     jobs = [job for job in symptoms.rivals if scenario.traffic_jobs[job].traffic_class in own]
     changes: dict[Key, Any] = {}
     name = "storage"
-    if name in own or not any(scenario.jobs[job].kind in STORAGE_KINDS for job in jobs):
+    if name in own or not any(scenario.jobs[job].traits.is_storage for job in jobs):
         name, classes = unused_name("bulk", scenario.classes), scenario.classes.values()
         dscps = [n for n in (18, 10, *range(64)) if all(n != c.dscp for c in classes)]
         queues = [n for n in (2, 1, 5, 7, 0, 3, 4, 6) if all(n != c.pfc_priority for c in classes)]

@@ -28,7 +28,7 @@ class Symptoms:
     def connections(self) -> list[Connection]:
         """Those that load a fabric. A probe only watches its class, and so must stay in it."""
         jobs = self.scenario.traffic_jobs
-        loading = {name for name, job in jobs.items() if job.kind != "probe"}
+        loading = {name for name, job in jobs.items() if not job.traits.is_probe}
         return [c for c in self.plan.connections if c.network != NVLINK and c.job in loading]
 
     @cached_property
@@ -117,5 +117,6 @@ class Symptoms:
     def stalls(self, job: str) -> bool:
         """Whether GPUs waited for this checkpoint or loader."""
         own, parent = self.run.jobs[job], getattr(self.scenario.jobs[job], "of", job)
-        is_late = own.kind == "loader" and "data" in self.run.jobs[parent].time_went_us
+        is_loader = self.scenario.jobs[job].traits.wait_part == "data"
+        is_late = is_loader and "data" in self.run.jobs[parent].time_went_us
         return is_late or any(own.stall_us or ())

@@ -10,6 +10,7 @@ from emulab.scenario.laws import LawChoice
 from emulab.scenario.schema import Scenario
 from emulab.tools.export.networks import classes_in_use
 from emulab.tools.export.notes import Notes
+from emulab.wire import ROCE
 
 _MOST = 2**17 - 1  # of the firmware's times and rates
 
@@ -76,7 +77,7 @@ def ecn_files(
     scenario: Scenario, networks: Sequence[str], rate: float, notes: Notes
 ) -> dict[str, int]:
     """A port has one set of parameters, and a switch for each priority. Laws in use go first."""
-    used = [(c, net) for net in networks for c in classes_in_use(scenario, [net], "roce")]
+    used = [(c, net) for net in networks for c in classes_in_use(scenario, [net], ROCE)]
     idle = [(c, networks[0]) for c in scenario.classes if all(c != own for own, _ in used)]
     chosen: dict[str, LawChoice] = {}
     tuned = None

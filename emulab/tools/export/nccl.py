@@ -8,6 +8,7 @@ from emulab.scenario.schema import Scenario
 from emulab.tools.export.networks import type_of_service
 from emulab.tools.export.notes import Notes, header
 from emulab.units import show_time
+from emulab.wire import TRANSPORTS
 
 _TIMEOUT_UNIT = 4.096e-6
 _ALGORITHMS = {"ring": "ring", "tree": "ring;allreduce:tree"}  # only AllReduce has a tree
@@ -25,7 +26,7 @@ def _timeout(seconds: float, notes: Notes) -> int:
 
 
 def _transport(scenario: Scenario, job: Communicating, notes: Notes) -> dict[str, object]:
-    if job.transport == "tcp":
+    if not TRANSPORTS[job.transport].is_rdma:
         return {"NCCL_NET": "Socket"}
     nic, variables = scenario.nic, dict[str, object]()
     if not scenario.has_credits(job.network):

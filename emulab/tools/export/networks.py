@@ -4,25 +4,28 @@ from collections.abc import Collection
 
 from emulab.scenario.schema import Scenario
 from emulab.tools.export.notes import Notes
+from emulab.wire import ROCE, TCP, Transport
 
 ROCE_PAYLOADS = (256, 512, 1024, 2048, 4096)
 ROCE_HEADERS = 96  # what Linux takes off an interface's MTU, in iboe_get_mtu
 
 
-def classes_in_use(scenario: Scenario, networks: Collection[str], transport: str) -> list[str]:
+def classes_in_use(
+    scenario: Scenario, networks: Collection[str], transport: Transport
+) -> list[str]:
     """Return the classes that jobs name on these networks, in the scenario's order of classes."""
     used = {
         job.traffic_class
         for job in scenario.traffic_jobs.values()
-        if job.network in networks and scenario.transport(job) == transport
+        if job.network in networks and scenario.transport(job) == transport.name
     }
     return [name for name in scenario.classes if name in used]
 
 
 def interface_mtu(scenario: Scenario, network: str, notes: Notes) -> int:
     """The lab may have one limit for TCP and another for RoCE. An interface has one for both."""
-    has_tcp, has_roce = (classes_in_use(scenario, [network], each) for each in ("tcp", "roce"))
-    mtu, payload = scenario.mtu(network), scenario.payload("roce", network)
+    has_tcp, has_roce = (classes_in_use(scenario, [network], each) for each in (TCP, ROCE))
+    mtu, payload = scenario.mtu(network), scenario.payload(ROCE.name, network)
     if has_tcp and not has_roce:
         return mtu
     if scenario.network(network).mtu is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from emulab.model.topology.fabric import Fabric
-from emulab.scenario.jobs import FlowsJob, StorageJob
+from emulab.scenario.jobs import FlowsJob
 from emulab.scenario.schema import Scenario
 from emulab.tools.export.dcqcn import ecn_files
 from emulab.tools.export.networks import (
@@ -16,6 +16,7 @@ from emulab.tools.export.networks import (
 )
 from emulab.tools.export.notes import Notes, header
 from emulab.tools.export.weights import nic_percents
+from emulab.wire import ROCE, TCP
 
 _OPENING = """\
 set -eu
@@ -101,11 +102,11 @@ def _marking(scenario: Scenario, networks: Sequence[str], notes: Notes) -> Itera
     jobs = [
         job
         for job in scenario.traffic_jobs.values()
-        if job.network in networks and scenario.transport(job) == "roce"
+        if job.network in networks and scenario.is_rdma(job)
     ]
-    used = classes_in_use(scenario, networks, "roce")
+    used = classes_in_use(scenario, networks, ROCE)
     has_file = any(isinstance(job, FlowsJob) and job.file for job in jobs)  # which names classes
-    stored = [job.traffic_class for job in jobs if isinstance(job, StorageJob)]
+    stored = [job.traffic_class for job in jobs if job.traits.is_storage]
     default = (stored or used or ["rdma"])[0]
     tos = type_of_service(scenario.classes[default].dscp)
     is_forced = len(used) == 1 and not has_file
@@ -138,7 +139,7 @@ def nic_script(scenario: Scenario, kind: NicKind, title: str, notes: Notes) -> s
             for f, value in ecn_files(scenario, networks, kind.rate, notes).items()
         ),
     ]
-    if classes_in_use(scenario, networks, "tcp"):
+    if classes_in_use(scenario, networks, TCP):
         law = scenario.tcp.congestion_control
         lines += ["\n# TCP, for the whole host", f"sysctl -w net.ipv4.tcp_congestion_control={law}"]
     return "\n".join(lines) + "\n"

@@ -9,6 +9,7 @@ from emulab.scenario.jobs import FlowsJob
 from emulab.scenario.schema import Scenario
 from emulab.tools.export.networks import classes_in_use
 from emulab.tools.export.notes import Notes
+from emulab.wire import TCP
 
 
 def note_omissions(scenario: Scenario, fabric: Fabric, notes: Notes) -> None:
@@ -27,7 +28,7 @@ def note_omissions(scenario: Scenario, fabric: Fabric, notes: Notes) -> None:
         notes.add(key, "left out; the switches get the value that the NICs use")
     _controller(scenario, ethernet, notes)
     _roce(scenario, ethernet, notes)
-    for name in classes_in_use(scenario, ethernet, "tcp"):
+    for name in classes_in_use(scenario, ethernet, TCP):
         notes.add("tcp.min_timeout", "left out; set rto_min on the hosts' routes")
         if dscp := scenario.classes[name].dscp:
             notes.add(f"classes.{name}.dscp", f"TCP programs must mark their packets {dscp}")
@@ -86,7 +87,7 @@ def _roce(scenario: Scenario, ethernet: list[str], notes: Notes) -> None:
     if others := [
         name
         for name, job in scenario.traffic_jobs.items()
-        if not isinstance(job, Communicating) and scenario.transport(job) == "roce"
+        if not isinstance(job, Communicating) and scenario.is_rdma(job)
     ]:
         notes.add(
             "nic",
