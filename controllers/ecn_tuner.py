@@ -13,7 +13,7 @@ class EcnTuner(OSKenApp):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.tuner = Tuner(lab(), self.tick_seconds)
+        self.tuner = Tuner(lab(), self.logger.info, self.tick_seconds)
 
     def on_tick(self, now: float) -> None:
         self.tuner.tick(now)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection as Channel
 from typing import Any, NamedTuple
 
@@ -44,7 +44,19 @@ class Briefing:
     scenario: Scenario
     fabric: Fabric
     connections: tuple[Connection, ...]
-    openflow_port: int
+    address: int | str  # where it listens for switches: a port of the loopback, or a Unix socket
+    is_sim: bool
+
+
+@dataclass
+class Activity:
+    """What the apps have done since the controller's last answer. Only sim is told."""
+
+    is_busy: bool = False  # a handler has sent a message or an event
+    has_own_threads: bool = False
+    has_meters: bool = False
+    timeouts: set[int] = field(default_factory=set)  # of rules, in seconds
+    packet_out_queues: dict[int, int] = field(default_factory=dict)  # by port; 0 for a group
 
 
 class PortNews(NamedTuple):
@@ -117,10 +129,11 @@ class LabApi:
 _connected: list[LabApi] = []
 
 
-def connect(channel: Channel, briefing: Briefing) -> None:
+def connect(channel: Channel, briefing: Briefing, on_call: Callable[[], None]) -> None:
     lock = threading.Lock()
 
     def call(method: str, *arguments: object) -> Any:
+        on_call()
         with lock:
             channel.send((method, arguments))
             answer = channel.recv()

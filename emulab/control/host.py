@@ -17,17 +17,21 @@ from typing import Any
 
 from os_ken import cfg
 from os_ken.base.app_manager import AppManager, OSKenApp
-from os_ken.controller import ofp_event
+from os_ken.controller import controller, ofp_event
 from os_ken.controller.controller import Datapath
 from os_ken.controller.event import EventBase
 from os_ken.controller.handler import CONFIG_DISPATCHER, MAIN_DISPATCHER, set_ev_cls
+from os_ken.lib import hub
 from os_ken.ofproto import ofproto_v1_3
 
 from emulab.control import api, ryu_alias
+from emulab.control.activity import Watcher, timeouts_of
 from emulab.scenario.controller import COUNTER_USES
 
+_MAX_BACKLOG = 2**16
 
-class _Errand(EventBase):
+
+class _Task(EventBase):
     """Runs a function in an app's own thread, behind the events that it already has."""
 
     def __init__(self, work: Callable[[], object]) -> None:
@@ -59,13 +63,16 @@ class Supervisor(OSKenApp):
             f"{ofproto_v1_3.ofp_error_code_to_str(message.type, message.code)}"
         )
 
-    def settle(self, apps: list[Any], datapaths: list[Any]) -> None:
-        """Return when the apps have handled all their events and the switches all their rules."""
-        done: queue.Queue[None] = queue.Queue()
+    def drain(self, apps: list[Any], work: Callable[[], object] = lambda: None) -> None:
+        """Return when the apps have handled the events that they have, and then done the work."""
+        done: queue.Queue[object] = queue.Queue()
         for app in apps:
-            self.send_event(app.name, _Errand(lambda: done.put(None)))
+            self.send_event(app.name, _Task(lambda: done.put(work())))
         for _ in apps:
             done.get()
+
+    def barrier(self, datapaths: list[Any]) -> None:
+        """Return when the switches have handled all their messages, and we all of theirs."""
         awaited = set()
         for datapath in datapaths:
             barrier = datapath.ofproto_parser.OFPBarrierRequest(datapath)
@@ -78,9 +85,8 @@ class Supervisor(OSKenApp):
 def _set_port(datapath: Any, number: int, is_down: bool) -> None:
     """Take a port out of service or back. Return when the switch has told the apps."""
     bit, address = ofproto_v1_3.OFPPC_PORT_DOWN, datapath.ports[number].hw_addr
-    datapath.send_msg(
-        datapath.ofproto_parser.OFPPortMod(datapath, number, address, bit * is_down, bit)
-    )
+    config = bit if is_down else 0
+    datapath.send_msg(datapath.ofproto_parser.OFPPortMod(datapath, number, address, config, bit))
     for _ in range(10_000):
         port = datapath.ports[number]
         if bool(port.config & bit) == bool(port.state & ofproto_v1_3.OFPPS_LINK_DOWN) == is_down:
@@ -89,7 +95,7 @@ def _set_port(datapath: Any, number: int, is_down: bool) -> None:
     _quit(f"Open vSwitch did not report its port {number}")
 
 
-def _refuse_counters() -> None:
+def _refuse_counters(is_sim: bool) -> None:
     """The cache's packets reach no OpenFlow counter, so an app would be told wrong numbers."""
     send = Datapath.send_msg
 
@@ -97,6 +103,8 @@ def _refuse_counters() -> None:
         use = "idle_timeout" if getattr(message, "idle_timeout", 0) else type(message).__name__
         if COUNTER_USES.match(f"{use}=1".encode()):
             _quit(f"an app uses {use}, which needs OpenFlow's counters; set datapath: ovs")
+        if is_sim and (timeouts := timeouts_of(message)):  # only packets and ticks move its clock
+            _quit(f"an app uses {min(timeouts)}, which sim's flow cache cannot; set datapath: ovs")
         return send(datapath, message, **options)
 
     Datapath.send_msg = checked
@@ -140,11 +148,23 @@ def _import_app(index: int, path: Path) -> str:
     return name
 
 
-def _wait_until_listening(port: int) -> None:
+def _listen_at(address: int | str) -> None:
+    if isinstance(address, int):
+        options = ["--ofp-listen-host=127.0.0.1", f"--ofp-tcp-listen-port={address}"]
+    else:
+        options = [f"--ofp-listen-host={address}", f"--ofp-tcp-listen-port={api.OPENFLOW_PORT}"]
+        # os-ken sets TCP_NODELAY on every connection, which a Unix socket refuses.
+        controller.IPPROTO_TCP, controller.TCP_NODELAY = socket.SOL_SOCKET, socket.SO_KEEPALIVE
+        hub.listen = functools.partial(hub.listen, backlog=_MAX_BACKLOG)  # all connect at once
+    cfg.CONF(args=options, default_config_files=[])
+
+
+def _wait_until_listening(address: int | str) -> None:
     """A switch that finds no controller waits a second before it tries again."""
+    is_port = isinstance(address, int)
     for _ in range(500):
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
+        with socket.socket(socket.AF_INET if is_port else socket.AF_UNIX) as probe:
+            if probe.connect_ex(("127.0.0.1", address) if is_port else str(address)) == 0:
                 return
         time.sleep(0.01)
     _quit("os-ken does not listen")
@@ -153,18 +173,18 @@ def _wait_until_listening(port: int) -> None:
 def main() -> None:
     calls, ticks = (Channel(int(descriptor)) for descriptor in sys.argv[1:3])
     briefing: api.Briefing = ticks.recv()
-    api.connect(calls, briefing)
+    watcher = Watcher()
+    api.connect(calls, briefing, watcher.note_call)
     logging.basicConfig(level=logging.INFO, handlers=[_QuitOnException(), logging.StreamHandler()])
     logging.getLogger("os_ken").setLevel(logging.ERROR)
-    cfg.CONF(
-        args=["--ofp-listen-host=127.0.0.1", f"--ofp-tcp-listen-port={briefing.openflow_port}"],
-        default_config_files=[],
-    )
+    _listen_at(briefing.address)
 
     ryu_alias.install()
     _name_datapaths_early()
     if briefing.scenario.datapath == "cache":
-        _refuse_counters()
+        _refuse_counters(briefing.is_sim)
+    if briefing.is_sim:
+        watcher.install()
     files = briefing.scenario.controller.app_files()
     sys.path += [str(path.parent) for path in files]  # an app may import its neighbours
     manager = AppManager.get_instance()
@@ -173,25 +193,31 @@ def main() -> None:
     manager.instantiate_apps(**manager.create_contexts())
     supervisor = manager.applications[Supervisor.__name__]
     apps = [app for app in manager.applications.values() if type(app).__module__ in names]
-    for app in apps:
-        app.register_handler(_Errand, lambda errand: errand.work())
+    # On sim, those of os-ken that the apps have brought in must be done as well.
+    awaited = list(manager.applications.values()) if briefing.is_sim else apps
+    for app in awaited:
+        app.register_handler(_Task, lambda task: task.work())
+    supervisor.drain(awaited, watcher.note_event_loop)
     tickers = [app for app in apps if hasattr(app, "on_tick")]
     for app in tickers:
         if not getattr(app, "tick_seconds", 0) > 0:
             _quit(f"{app.name} has on_tick, so it needs a tick_seconds above 0")
 
-    _wait_until_listening(briefing.openflow_port)
+    _wait_until_listening(briefing.address)
     ticks.send([app.tick_seconds for app in tickers])
     datapaths = [supervisor.connected.get() for _ in briefing.fabric.switches]
     by_id = {datapath.id: datapath for datapath in datapaths}
     while True:  # until the lab ends, which ends this process
-        supervisor.settle(apps, datapaths)
-        ticks.send("settled")
+        supervisor.drain(awaited)
+        supervisor.barrier(datapaths)
+        if briefing.is_sim:
+            supervisor.drain(awaited)
+        ticks.send(watcher.take())
         now, due, news = ticks.recv()
         for each in news:
             _set_port(by_id[briefing.fabric.datapath_id(each.switch)], each.port, each.is_down)
         for app in (tickers[index] for index in due):
-            supervisor.send_event(app.name, _Errand(functools.partial(app.on_tick, now)))
+            supervisor.send_event(app.name, _Task(functools.partial(app.on_tick, now)))
 
 
 if __name__ == "__main__":

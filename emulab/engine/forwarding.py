@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from emulab.engine.core.bindings import c
 from emulab.errors import LabError
@@ -31,6 +32,14 @@ class Decision:
     def onward(self, stream: Stream) -> Stream:
         """Return the stream as the next switch sees it."""
         return stream if self.dscp is None else replace(stream, dscp=self.dscp)
+
+
+class Output(NamedTuple):
+    """A copy of a frame that leaves a switch."""
+
+    port: Port
+    queue: int
+    dscp: int
 
 
 Decide = Callable[[Port, Stream], Decision]

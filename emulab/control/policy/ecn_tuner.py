@@ -1,6 +1,6 @@
 """Retunes each queue's ECN thresholds during a run, from its depth and its throughput."""
 
-import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from emulab.control.api import EcnCurve, LabApi, QueueStats
@@ -29,8 +29,10 @@ def retuned(before: Tuning, now: QueueStats, kmin: int, tick_bytes: float) -> Tu
 
 
 class Tuner:
-    def __init__(self, api: LabApi, tick_seconds: float = TICK_SECONDS) -> None:
-        self._api, self._tick_seconds = api, tick_seconds
+    def __init__(
+        self, api: LabApi, log: Callable[[str], None], tick_seconds: float = TICK_SECONDS
+    ) -> None:
+        self._api, self._log, self._tick_seconds = api, log, tick_seconds
         self._classes = {each.pfc_priority: each for each in api.scenario.classes.values()}
         self._tunings: dict[tuple[int, int], Tuning] = {}
 
@@ -60,6 +62,4 @@ class Tuner:
                 pfc=own.pfc,
                 ecn=curve,
             )
-            logging.getLogger("EcnTuner").info(
-                "%.0f us: %s queue %d: %s", now * 1e6, api.fabric.label(port), stats.queue, curve
-            )
+            self._log(f"{now * 1e6:.0f} us: {api.fabric.label(port)} queue {stats.queue}: {curve}")

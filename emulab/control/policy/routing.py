@@ -99,11 +99,12 @@ class Routes:
 
     def lookup(self, ingress: Port, stream: Stream) -> Sequence[Port]:
         """Return the ports over which the stream's route spreads. With none, it is dropped."""
-        vlan = self._vlans[ingress.network].get(stream.vlan)
+        tag = stream.vlan if self._is_tagged else 0
+        vlan = self._vlans[ingress.network].get(tag)
         if vlan is None or self._is_barred(ingress, vlan):
             return ()
         if pinned := self._pinned[ingress.node]:
-            key = (stream.vlan, stream.protocol, stream.src.ip, stream.dst.ip, stream.src_port)
+            key = (tag, stream.protocol, stream.src.ip, stream.dst.ip, stream.src_port)
             if port := pinned.get(key):
                 return (port,)
         nic = vlan.nics.get(stream.dst.ip)

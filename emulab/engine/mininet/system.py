@@ -3,55 +3,16 @@
 import contextlib
 import ctypes
 import os
-import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from emulab.engine import processes
+from emulab.engine.processes import COMMAND_WALL_SECONDS as COMMAND_WALL_SECONDS
+from emulab.engine.processes import memory_file as memory_file
+from emulab.engine.processes import run as run
+from emulab.engine.processes import search_path as search_path
 from emulab.errors import LabError
 
-COMMAND_WALL_SECONDS = 120
-_POLL_WALL_SECONDS = 0.25
 _CLONE_NEWNET = 0x40000000
-_MFD_CLOEXEC = 1
-
-
-def search_path() -> str:
-    """Return PATH with the folders of administration tools, which users' own often leave out."""
-    return f"{os.environ.get('PATH', os.defpath)}:/usr/local/sbin:/usr/sbin:/sbin"
-
-
-def memory_file(name: str) -> int:
-    """Return the descriptor of a file that needs no disk. Conda's Python lacks os.memfd_create."""
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor
-
-
-def run(*command: str | Path, text: str = "") -> str:
-    try:
-        # From a file, since `communicate` sends no more input after a timeout.
-        with os.fdopen(memory_file("input"), "w+") as source:
-            source.write(text)
-            source.seek(0)
-            process = subprocess.Popen(
-                command, stdin=source, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-            )
-    except OSError as error:
-        raise LabError(f"{command[0]} failed: {error}") from None
-    with process:
-        try:
-            for _ in range(round(COMMAND_WALL_SECONDS / _POLL_WALL_SECONDS)):
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    output, complaint = process.communicate(timeout=_POLL_WALL_SECONDS)
-                    if process.returncode:
-                        raise LabError(f"{command[0]} failed: {' '.join(complaint.split())}")
-                    return output
-                processes.check()  # ovs-vsctl would wait for a dead switch for ever
-        finally:
-            process.kill()
-    raise LabError(f"{command[0]} did not end within {COMMAND_WALL_SECONDS} s")
 
 
 def batch(tool: str, lines: Iterable[str]) -> None:

@@ -1,9 +1,10 @@
-"""A private Open vSwitch, with its database and sockets in the sandbox."""
+"""A private Open vSwitch, with its database and sockets in a folder of its own."""
 
 import contextlib
-import itertools
 import json
 import os
+import resource
+import shutil
 import socket
 import subprocess
 import time
@@ -12,42 +13,62 @@ from pathlib import Path
 from typing import Any
 
 from emulab.engine import processes
-from emulab.engine.mininet.system import run
 from emulab.errors import LabError
 
 _START_WALL_SECONDS = 60
 _ANSWER_WALL_SECONDS = 10
 _QUESTIONS_AT_ONCE = 100  # they fit in the socket's buffer
+_QUESTIONS_IN_A_ROUND = 10  # its main loop answers no more on one connection
+_PROGRAMS = ("ovsdb-tool", "ovsdb-server", "ovs-vsctl", "ovs-vswitchd")
+_DUMMY = ("--enable-dummy=override", "--disable-system-route", "-vofproto_dpif_upcall:console:err")
+
+Request = tuple[str, Sequence[str]]  # a command of ovs-appctl, and its arguments
+
+
+def is_installed() -> bool:
+    return all(shutil.which(name, path=processes.search_path()) for name in _PROGRAMS)
 
 
 class OpenVSwitch:
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir()
-        self._folder = folder
-        # Mininet's own ovs-vsctl calls must find this instance too.
-        for variable in ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR"):
-            os.environ[variable] = str(folder)
-        run("ovsdb-tool", "create", folder / "conf.db")
+    def __init__(self, folder: Path, workspace: processes.Workspace | None = None) -> None:
+        """In a workspace it has dummy devices only. Otherwise the caller must be in a sandbox."""
+        folder.mkdir(exist_ok=bool(workspace))
+        self._folder, self._workspace = folder, workspace
+        variables = ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR")
+        folders = dict.fromkeys(variables, str(folder))
+        if not workspace:  # Mininet's own ovs-vsctl calls must find this instance too
+            os.environ.update(folders)
+        self._environment = {**os.environ, **folders, "PATH": processes.search_path()}
+        processes.run("ovsdb-tool", "create", folder / "conf.db", env=self._environment)
         self._start("ovsdb-server", str(folder / "conf.db"), f"--remote=punix:{folder}/db.sock")
         self._connect("db.sock").close()
         threads = [f"other_config:n-{kind}-threads=1" for kind in ("handler", "revalidator")]
-        run("ovs-vsctl", "--no-wait", "init", "--", "set", "Open_vSwitch", ".", *threads)
-        self._switch = self._start("ovs-vswitchd", "--disable-system")
+        self.configure("--no-wait", "init", "--", "set", "Open_vSwitch", ".", *threads)
+        self._switch = self._start(
+            "ovs-vswitchd", "--disable-system", *(_DUMMY if workspace else ())
+        )
         self._control = self._connect("ovs-vswitchd.ctl")
+        if workspace:  # each dummy port keeps a file open
+            _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.prlimit(self._switch.process.pid, resource.RLIMIT_NOFILE, (most_files,) * 2)
 
-    def _start(self, name: str, *arguments: str) -> processes.Part:
-        logging = ["-vsyslog:off", "-vconsole:warn", f"--unixctl={self._folder}/{name}.ctl"]
-        path = self._folder / f"{name}.log"
+    def configure(self, *arguments: str) -> None:
+        processes.run("ovs-vsctl", *arguments, env=self._environment)
+
+    def _start(self, program: str, *arguments: str) -> processes.Part:
+        logging = ["-vsyslog:off", "-vconsole:warn", f"--unixctl={self._folder}/{program}.ctl"]
+        name, command = f"Open vSwitch's {program}", [program, *logging, *arguments]
+        path = self._folder / f"{program}.log"
+        if self._workspace:
+            return self._workspace.start(
+                name, command, path, env=self._environment, cwd=self._folder
+            )
         with path.open("w") as log:
             # In a session of its own, so that Ctrl-C at the shell's prompt does not reach it.
             process = subprocess.Popen(
-                [name, *arguments, *logging],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )
-        return processes.Part(f"Open vSwitch's {name}", process, path)
+        return processes.Part(name, process, path)
 
     def _connect(self, name: str) -> socket.socket:
         deadline = time.monotonic() + _START_WALL_SECONDS
@@ -67,13 +88,22 @@ class OpenVSwitch:
 
     def ask_many(self, command: str, questions: Sequence[Sequence[str]]) -> list[str]:
         """Each round of its main loop visits every port, and then answers several questions."""
+        return self._ask_all([(command, each) for each in questions])
+
+    def counters(self, names: Sequence[str], first: Sequence[Request] = ()) -> list[int]:
+        """Read coverage counters in a new round of its main loop, after the requests `first`."""
+        filler: list[Request] = [("version", [])] * _QUESTIONS_IN_A_ROUND
+        readings = [("coverage/read-counter", [name]) for name in names]
+        return list(map(int, self._ask_all([*first, *filler, *readings])[-len(names) :]))
+
+    def _ask_all(self, requests: Sequence[Request]) -> list[str]:
         answers: list[str] = []
         try:
-            for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
-                asked = questions[first : first + _QUESTIONS_AT_ONCE]
-                requests = ({"method": command, "params": each, "id": 0} for each in asked)
-                self._control.sendall("".join(map(json.dumps, requests)).encode())
-                for answer in itertools.islice(self._answers(), len(asked)):
+            for first in range(0, len(requests), _QUESTIONS_AT_ONCE):
+                asked = requests[first : first + _QUESTIONS_AT_ONCE]
+                messages = ({"method": name, "params": each, "id": 0} for name, each in asked)
+                self._control.sendall("".join(map(json.dumps, messages)).encode())
+                for (command, _), answer in zip(asked, self._answers(), strict=False):
                     if answer["error"]:
                         raise LabError(f"ovs-vswitchd refused {command}: {answer['error']}")
                     answers.append(str(answer["result"]))

@@ -2,11 +2,12 @@
 
 import zlib
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from emulab import shipped
 from emulab.control.api import PortNews
 from emulab.engine.forwarding import Decision
+from emulab.engine.forwarding import Output as Output
 from emulab.engine.sim.shipped_apps import ShippedApps
 from emulab.errors import LabError
 from emulab.model.addressing import Stream
@@ -14,15 +15,7 @@ from emulab.model.plan import Plan
 from emulab.model.topology.fabric import Port
 
 # ShippedApps stands in for the files in controllers/ only while they are these.
-SHIPPED_CHECKSUMS = {"ecn_tuner": 0x96B77C21, "qos": 0xE38FDC89, "routing": 0x71BE4D04}
-
-
-class Output(NamedTuple):
-    """A copy of a frame that leaves a switch."""
-
-    port: Port
-    queue: int
-    dscp: int
+SHIPPED_CHECKSUMS = {"ecn_tuner": 0xD677EC3E, "qos": 0xE38FDC89, "routing": 0x71BE4D04}
 
 
 class ControlPlane(Protocol):
@@ -45,6 +38,9 @@ class ControlPlane(Protocol):
 
     def idle(self) -> None:
         """Serve the apps' own threads and notice dead processes, every 50 ms of wall time."""
+
+    def new_output(self) -> str:
+        """Return what the apps have printed or logged since this was last asked."""
 
     def close(self) -> None: ...
 
@@ -75,5 +71,14 @@ def control_plane(plan: Plan, calls: Mapping[str, Callable[..., object]]) -> Con
     if plan.scenario.controller.remote:
         raise LabError("a remote controller runs only on the mininet engine")
     if reason := why_open_vswitch(plan):
-        raise LabError(f"{reason}, so this scenario runs only on the mininet engine")
+        # Imported here, since a run of the shipped apps should not wait for it.
+        from emulab.engine.openflow.ovs import is_installed
+        from emulab.engine.sim.openflow import OpenFlowApps
+
+        if not is_installed():
+            raise LabError(
+                f"{reason}, so the run needs Open vSwitch; install it (openvswitch-switch on "
+                "Debian and Ubuntu). It runs without root"
+            )
+        return OpenFlowApps(plan, calls)
     return ShippedApps(plan, calls)

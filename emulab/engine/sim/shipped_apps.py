@@ -1,18 +1,15 @@
 """The shipped apps' policy, called directly: no controller process, and no Open vSwitch."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from emulab.control.api import LabApi, PortNews
 from emulab.control.policy import ecn_tuner, hashing, qos, routing
-from emulab.engine.forwarding import Decision, LoadBalancer
+from emulab.engine.forwarding import Decision, LoadBalancer, Output
 from emulab.errors import LabError
 from emulab.model.addressing import Stream
 from emulab.model.plan import Plan
 from emulab.model.topology.fabric import Port
-
-if TYPE_CHECKING:
-    from emulab.engine.sim.control import Output
 
 _DROP = Decision()
 
@@ -28,7 +25,8 @@ class ShippedApps:
         self._has_changed = False
         self._routes = routing.Routes(self._api) if "routing" in apps else None
         self._queues = qos.queues_by_dscp(plan.scenario) if "qos" in apps else {}
-        self._tuner = ecn_tuner.Tuner(self._api) if "ecn_tuner" in apps else None
+        self._log: list[str] = []
+        self._tuner = ecn_tuner.Tuner(self._api, self._log.append) if "ecn_tuner" in apps else None
         self.tick_periods = [ecn_tuner.TICK_SECONDS] if self._tuner else []
         self.notes: list[str] = []
         if "routing" in apps:
@@ -59,7 +57,7 @@ class ShippedApps:
         ports, balancing = self._balancer.spread(ingress, stream, port, members)
         return Decision(ports, queue, balancing=balancing)
 
-    def slow_path(self, ingress: Port, stream: Stream, frame: bytes) -> list["Output"]:
+    def slow_path(self, ingress: Port, stream: Stream, frame: bytes) -> list[Output]:
         raise AssertionError("no decision of the shipped apps is slow")
 
     def tick(self, now: float, due: list[int], news: list[PortNews]) -> None:
@@ -86,6 +84,11 @@ class ShippedApps:
 
     def idle(self) -> None:
         """They have no threads or processes."""
+
+    def new_output(self) -> str:
+        output = "".join(f"INFO:EcnTuner:{line}\n" for line in self._log)  # as os-ken logs it
+        self._log.clear()
+        return output
 
     def close(self) -> None:
         """They hold nothing."""

@@ -1,0 +1,259 @@
+"""The control plane for users' apps: os-ken's process, and a real Open vSwitch that it programs."""
+
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from emulab.control.api import Activity, PortNews
+from emulab.engine import processes
+from emulab.engine.core.bindings import c
+from emulab.engine.forwarding import Decision, Output
+from emulab.engine.openflow.controller import SOCKET_NAME, Controller
+from emulab.engine.openflow.dummy import DummyBridges
+from emulab.engine.openflow.ovs import Request
+from emulab.engine.openflow.trace import Actions
+from emulab.engine.openflow.tracer import REVISION_COUNTERS, Arrival, Tracer
+from emulab.engine.sim import rewrites
+from emulab.errors import LabError
+from emulab.model.addressing import Stream
+from emulab.model.plan import Plan
+from emulab.model.topology.fabric import Port
+
+_MAX_EXCHANGES = 1000  # between the apps and the switches, at one instant
+_MAX_IDLE_CALLS = 1000
+_MAX_DP_HASH = 256  # a select group's table of buckets has at most so many entries
+_PACKETS_BETWEEN_LOOP_CHECKS = 32
+_OFPP_TABLE = 0xFFFFFFF9
+_USE_MININET = "which sim cannot carry; run this app with --engine mininet"
+
+_OWN_THREADS = (
+    "an app acts from a thread of its own, by wall time, so this run may not repeat; "
+    "on_tick follows emulated time"
+)
+_METERS = "Open vSwitch refills a meter once in each emulated millisecond, so it passes bursts"
+
+
+class OpenFlowApps:
+    def __init__(self, plan: Plan, calls: Mapping[str, Callable[..., Any]]) -> None:
+        self._fabric, self._now = plan.fabric, calls["now"]
+        self._switch_ports = [port for port in plan.fabric.ports if not port.is_nic]
+        self.notes: list[str] = []
+        self._traced: dict[Arrival, Actions] = {}
+        self._bucket_queues: dict[Arrival, dict[Port, int]] = {}
+        self._has_changed = False
+        self._counters: Counter[str] = Counter()
+        self._packet_out_queues: dict[int, int] = {}
+        self._follows_time = plan.scenario.datapath == "ovs"
+        self._milliseconds = 0  # the emulated time that Open vSwitch has been brought to
+        self._first_expiry = math.inf  # in milliseconds; no rule times out before it
+        self._down: set[int] = set()
+        self._packets: Counter[Arrival] = Counter()  # on the slow path
+        self._last_outputs: dict[Arrival, list[Output]] = {}
+        self._workspace = processes.Workspace()
+        try:
+            self._start(plan, calls)
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self, plan: Plan, calls: Mapping[str, Callable[..., Any]]) -> None:
+        self._controller = Controller(plan, self._workspace)  # first: os-ken takes long to import
+        self._bridges = DummyBridges(plan.fabric, self._workspace)
+        self._tracer = Tracer(plan, self._bridges.ovs, self._bridges.name)
+        self._controller.methods = {**calls, "set_balancing": self._set_balancing}
+        self._controller.brief()
+        self.tick_periods = self._controller.tick_periods
+        self._bridges.connect(SOCKET_NAME)
+        self._await_apps()
+        self._read_counters()
+        self._settle()
+        self._refuse_frames()
+        self._has_changed = False
+
+    def _set_balancing(self, switch: str, mode: str | None, flowlet_gap: float) -> None:
+        self._tracer.balancer.set_balancing(switch, mode, flowlet_gap)
+        self._has_changed = True
+
+    def decide(self, ingress: Port, stream: Stream) -> Decision:
+        actions = self._actions(ingress, stream)
+        is_cacheable = actions.plain and not actions.learns
+        return self._tracer.decision(ingress, stream, actions, is_cacheable)
+
+    def _actions(self, ingress: Port, stream: Stream) -> Actions:
+        if (actions := self._traced.get((ingress, stream))) is None:
+            actions = self._traced[ingress, stream] = self._tracer.trace([(ingress, stream)])[0]
+        return actions
+
+    def slow_path(self, ingress: Port, stream: Stream, frame: bytes) -> list[Output]:
+        self._follow_time()
+        actions, self._packet_out_queues = self._actions(ingress, stream), {}
+        moved = self._read_counters(("netdev-dummy/receive", [f"rep{ingress.id}", frame.hex()]))
+        if "netdev_received" not in moved:
+            raise LabError(f"Open vSwitch did not take a frame on {ingress.node}")
+        ports: Iterable[Port] = self._fabric.ports_of[ingress.node]
+        if "rconn_queued" in moved:  # a switch has spoken to the apps
+            self._settle()
+            ports = self._switch_ports
+        outputs = []
+        for port, sent in self._bridges.take_sent(ports):
+            self._check_copy(ingress, frame, port, sent)
+            queue = self._queue(ingress, stream, actions, port)
+            outputs.append(Output(port, queue, rewrites.dscp_of(sent)))
+        self._check_for_loop(ingress, stream, outputs)
+        return outputs
+
+    def _check_copy(self, ingress: Port, frame: bytes, port: Port, sent: bytes) -> None:
+        fields = rewrites.rewritten(frame, sent)
+        if "contents" in fields:
+            raise self._foreign(port, sent)
+        if fields:
+            raise LabError(f"{port.node} rewrites a frame's {' and '.join(fields)}, {_USE_MININET}")
+        if port.node != ingress.node:
+            raise LabError(
+                f"an app moves a frame from {ingress.node} to {port.node}, {_USE_MININET}"
+            )
+
+    def _foreign(self, port: Port, frame: bytes) -> LabError:
+        return LabError(
+            f"an app has {port.node} send a frame of its own making, or one that it held back "
+            f"(EtherType 0x{rewrites.ethertype_of(frame):04x}), {_USE_MININET}"
+        )
+
+    def _refuse_frames(self) -> None:
+        """No frame is in a switch now, so none may have come out."""
+        if sent := self._bridges.take_sent(self._switch_ports):
+            raise self._foreign(*sent[0])
+
+    def _queue(self, ingress: Port, stream: Stream, actions: Actions, port: Port) -> int:
+        """Return the queue of a copy. The frame does not show it, so ask what has sent it."""
+        by_rules, chosen = self._tracer.queues(actions), self._packet_out_queues
+        if port in by_rules:
+            return by_rules[port]
+        if chosen:
+            # A flood or a group reaches ports that the packet-out does not name.
+            unnamed = (queue for number, queue in chosen.items() if not 0 < number < _OFPP_TABLE)
+            if (queue := chosen.get(port.number, next(unnamed, None))) is not None:
+                if queue >= c.QUEUES:
+                    raise LabError(f"a packet-out on {port.node} picks queue {queue}; use 0 to 7")
+                return queue
+        if actions.hashes:
+            known = self._bucket_queues.setdefault((ingress, stream), {})
+            for dp_hash in range(1, _MAX_DP_HASH + 1):
+                if port in known:
+                    break
+                known |= self._tracer.queues(self._tracer.trace([(ingress, stream)], dp_hash)[0])
+            return known.setdefault(port, actions.queue)
+        # The app may have added a rule, and sent the frame through the tables again.
+        return self._tracer.queues(self._actions(ingress, stream)).get(port, actions.queue)
+
+    def _check_for_loop(self, ingress: Port, stream: Stream, outputs: list[Output]) -> None:
+        """See whether the stream comes back here, by where each switch last sent it."""
+        self._last_outputs[ingress, stream] = outputs
+        self._packets[ingress, stream] += 1
+        if self._packets[ingress, stream] % _PACKETS_BETWEEN_LOOP_CHECKS:
+            return
+        reached = [(ingress, stream)]
+        for arrival in reached:
+            decision = self.decide(*arrival)
+            dscp = decision.onward(arrival[1]).dscp
+            cached = [Output(port, decision.queue, dscp) for port in decision.ports]
+            for output in self._last_outputs.get(arrival, []) if decision.slow else cached:
+                peer = self._fabric.peer(output.port)
+                if peer.is_nic or output.port.id in self._down:
+                    continue
+                onward = (peer, dataclasses.replace(stream, dscp=output.dscp))
+                if onward == reached[0]:
+                    raise LabError(
+                        f"frames from {stream.src.node} to {stream.dst.node} go round a loop, back "
+                        f"to {ingress.node} from {output.port.node}; an app that floods needs a "
+                        "fabric without loops, or a spanning tree of its own"
+                    )
+                if onward not in reached:
+                    reached.append(onward)
+
+    def tick(self, now: float, due: list[int], news: list[PortNews]) -> None:
+        self._follow_time()
+        for each in news:
+            port = self._fabric.ports_of[each.switch][each.port - 1]
+            (self._down.add if each.is_down else self._down.discard)(port.id)
+        sent_before = self._counters["netdev_sent"]
+        self._settle(due, news)
+        if self._counters["netdev_sent"] != sent_before:
+            self._refuse_frames()
+
+    def _settle(self, due: Iterable[int] = (), news: Iterable[PortNews] = ()) -> None:
+        """Return when the apps have heard all that the switches have to say, and keep silent."""
+        for _ in range(_MAX_EXCHANGES):
+            self._controller.tick(self._now(), list(due), list(news))
+            if not self._await_apps():
+                return
+            self._read_counters()  # in its next round Open vSwitch sends what it has queued
+            due, news = (), ()
+        raise LabError(
+            f"the apps and the switches have exchanged messages {_MAX_EXCHANGES:,} times at one "
+            "instant; an app that polls must do so from on_tick"
+        )
+
+    def _await_apps(self) -> bool:
+        """Return whether their handlers have sent anything since this was last asked."""
+        activity: Activity = self._controller.await_answer()
+        self._packet_out_queues |= activity.packet_out_queues
+        for note, applies in (
+            (_OWN_THREADS, activity.has_own_threads),
+            (_METERS, activity.has_meters),
+        ):
+            if applies and note not in self.notes:
+                self.notes.append(note)
+        if activity.has_meters and not self._follows_time:
+            self._follows_time, self._milliseconds = True, self._whole_milliseconds()
+        for seconds in activity.timeouts:
+            self._first_expiry = min(self._first_expiry, self._milliseconds + 1000 * seconds)
+        return activity.is_busy
+
+    def _whole_milliseconds(self) -> int:
+        return int(round(self._now() * 1e3, 6))
+
+    def _follow_time(self) -> None:
+        """Each step costs 10 ms of wall time, so the clock moves only if an app can tell."""
+        if not self._follows_time or (now := self._whole_milliseconds()) <= self._milliseconds:
+            return
+        may_expire = now >= self._first_expiry
+        self._bridges.advance(now - self._milliseconds, may_expire)
+        self._milliseconds = now
+        if may_expire and "rconn_queued" in self._read_counters():
+            self._settle()
+            self._refuse_frames()
+
+    def _read_counters(self, *first: Request) -> set[str]:
+        """Let Open vSwitch run a round after these requests. Return the counters that moved."""
+        names = (*REVISION_COUNTERS, "netdev_received", "netdev_sent", "rconn_queued")
+        before = self._counters
+        self._counters = Counter(
+            dict(zip(names, self._bridges.ovs.counters(names, first), strict=True))
+        )
+        moved = {name for name in names if self._counters[name] != before[name]}
+        if not moved.isdisjoint(REVISION_COUNTERS):
+            self._has_changed, self._traced, self._bucket_queues = True, {}, {}
+        return moved
+
+    def rules_changed(self) -> bool:
+        has_changed, self._has_changed = self._has_changed, False
+        return has_changed
+
+    def idle(self) -> None:
+        processes.check()
+        for _ in range(_MAX_IDLE_CALLS):
+            if not self._controller.is_calling():
+                break
+            self._controller.serve(0)
+        self._settle()
+        self._read_counters()
+        self._refuse_frames()
+
+    def new_output(self) -> str:
+        return self._controller.new_output()
+
+    def close(self) -> None:
+        self._workspace.close()
