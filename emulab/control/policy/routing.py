@@ -1,6 +1,6 @@
 """Shortest-path routes that balance the load and keep VLANs apart."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -14,6 +14,8 @@ from emulab.scenario.controller import SPREADING
 _VLAN_PRESENT = 0x1000  # OpenFlow's OFPVID_PRESENT
 
 Match = tuple[tuple[str, int | str | None], ...]
+# A path, after how many connections of the same job and of all jobs use its ports.
+_Choice = tuple[int, int, Path]
 # A connection as a switch knows it: VLAN, protocol, both addresses and the source port.
 _FlowKey = tuple[int, int, str | None, str | None, int]
 
@@ -46,25 +48,48 @@ def pinned_paths(
     A job is spread over the links first, since its own connections are the ones sure to be busy
     together. Other jobs break the ties.
     """
-    by_job: Counter[tuple[str, int]] = Counter()
-    by_all: Counter[int] = Counter()
+    by_job: dict[str, dict[int, int]] = defaultdict(dict)  # the connections on each port
+    by_all = [0] * len(fabric.ports)
     pinned = {}
     for connection in sorted(connections, key=lambda c: c.via is None):
         if not (connection.via or everything):
             continue
-        choices = [
-            (
-                sum(by_job[connection.job, port.id] for port in path),
-                sum(by_all[port.id] for port in path),
-                path,
-            )
-            for path in paths.between(*connection.ends(fabric), connection.via)
-        ]
-        if choices:
-            path = pinned[connection] = min(choices, key=lambda choice: choice[:2])[2]
-            by_job.update((connection.job, port.id) for port in path)
-            by_all.update(port.id for port in path)
+        own = by_job[connection.job]
+        if path := _least_used(fabric, paths, connection, own, by_all):
+            pinned[connection] = path
+            for port in path:
+                own[port.id] = own.get(port.id, 0) + 1
+                by_all[port.id] += 1
     return pinned
+
+
+def _least_used(
+    fabric: Fabric, paths: Paths, connection: Connection, by_job: dict[int, int], by_all: list[int]
+) -> Path | None:
+    """Return the first of the least used shortest paths. Each switch is visited only once."""
+    src, dst = connection.ends(fabric)
+    last = fabric.peer(dst)
+    best_from: dict[tuple[str, str | None], _Choice | None] = {}
+
+    def choose(node: str, via: str | None) -> _Choice | None:
+        best: _Choice | None = None
+        ahead = None if node == via else via
+        if node == last.node:  # all paths share the last port, so its use does not count
+            return None if ahead else (0, 0, (last,))
+        for port in paths.next_hops(node, dst):
+            use = (by_job.get(port.id, 0), by_all[port.id])
+            if best and use >= best[:2]:
+                continue
+            onward = (fabric.peer(port).node, ahead)
+            if rest := best_from[onward] if onward in best_from else choose(*onward):
+                use = (use[0] + rest[0], use[1] + rest[1])
+                if not best or use < best[:2]:
+                    best = (*use, (port, *rest[2]))
+        best_from[node, via] = best
+        return best
+
+    chosen = choose(fabric.peer(src).node, connection.via) if paths.connects(src, dst) else None
+    return (src, *chosen[2]) if chosen else None
 
 
 class Routes:

@@ -26,6 +26,8 @@ _MAX_IDLE_CALLS = 1000
 _MAX_DP_HASH = 256  # a select group's table of buckets has at most so many entries
 _PACKETS_BETWEEN_LOOP_CHECKS = 32
 _OFPP_TABLE = 0xFFFFFFF9
+# Frames in and out, and OpenFlow messages in and out.
+_TRAFFIC_COUNTERS = ("netdev_received", "netdev_sent", "vconn_received", "rconn_queued")
 _USE_MININET = "which sim cannot carry; run this app with --engine mininet"
 
 _OWN_THREADS = (
@@ -69,6 +71,7 @@ class OpenFlowApps:
         self._await_apps()
         self._read_counters()
         self._settle()
+        self._read_counters()
         self._refuse_frames()
         self._has_changed = False
 
@@ -95,6 +98,7 @@ class OpenFlowApps:
         ports: Iterable[Port] = self._fabric.ports_of[ingress.node]
         if "rconn_queued" in moved:  # a switch has spoken to the apps
             self._settle()
+            self._read_counters()  # or our own barriers would look like the next frame's packet-in
             ports = self._switch_ports
         outputs = []
         for port, sent in self._bridges.take_sent(ports):
@@ -228,7 +232,7 @@ class OpenFlowApps:
 
     def _read_counters(self, *first: Request) -> set[str]:
         """Let Open vSwitch run a round after these requests. Return the counters that moved."""
-        names = (*REVISION_COUNTERS, "netdev_received", "netdev_sent", "rconn_queued")
+        names = (*REVISION_COUNTERS, *_TRAFFIC_COUNTERS)
         before = self._counters
         self._counters = Counter(
             dict(zip(names, self._bridges.ovs.counters(names, first), strict=True))
@@ -244,13 +248,14 @@ class OpenFlowApps:
 
     def idle(self) -> None:
         processes.check()
-        for _ in range(_MAX_IDLE_CALLS):
-            if not self._controller.is_calling():
-                break
+        calls = 0
+        while calls < _MAX_IDLE_CALLS and self._controller.is_calling():
             self._controller.serve(0)
-        self._settle()
-        self._read_counters()
-        self._refuse_frames()
+            calls += 1
+        if self._read_counters() or calls:
+            self._settle()
+            self._read_counters()
+            self._refuse_frames()
 
     def new_output(self) -> str:
         return self._controller.new_output()
