@@ -12,6 +12,7 @@ from emulab.results.figures import probe_jitter
 from emulab.results.folder import ResultFolder, load_result
 from emulab.results.jobs import jitter
 from emulab.results.report.page import render_page
+from emulab.results.report.summary import sections
 
 # Never regenerated: every release must open it.
 STORED = Path(__file__).parent / "data/result-format-1.json"
@@ -107,3 +108,18 @@ def test_a_slow_probe_counts_for_the_probes_that_it_held_back():
     found = probe_jitter([5.0] * 199 + [3000.0], every_us=10)
     assert (found.count, found.median_us, found.p99_us) == (200, 3000, 3000)
     assert probe_jitter([5.0] * 199 + [9.0], every_us=10).p99_us == 5
+
+
+def test_a_result_names_its_engine_and_on_sim_has_no_dilation():
+    result = load_result(STORED)
+
+    def shown():
+        rows = {label: cells[0].value for label, cells in sections(result.runs)[-1].rows}
+        page = re.sub(r"(?s)<pre>.*?</pre>", "", render_page(result).decode()).lower()
+        words = [word in page for word in ("dilation", "kept up", "the lab lost")]
+        return rows["engine"], {"dilation" in rows, *words}
+
+    assert shown() == ("mininet", {True})
+    for run in result.runs:
+        run.engine, run.fidelity.discarded_attempts = "sim", []
+    assert shown() == ("sim", {False})

@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib
-import networkx as nx
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -15,10 +15,11 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
 
 from emulab.results.format import Link
 from emulab.results.report.figures import rendered
-from emulab.results.report.panels import ALARM
+from emulab.results.report.panels import ALARM, MAX_SHAPES
 from emulab.scenario.fields import MAIN_NETWORK, NVLINK
 
 MAX_PANELS = 12
@@ -28,6 +29,7 @@ _LOADS = LinearSegmentedColormap.from_list(
 )
 _MAX_LABELS = 18  # in a tier
 Place = tuple[float, float]
+Points = NDArray[np.float64]
 
 
 def _is_host(node: str) -> bool:
@@ -41,11 +43,16 @@ def _in_order(node: str) -> tuple[str, int]:
 
 def _tiers(links: Sequence[Link]) -> dict[str, int]:
     """Count the links up from the hosts. NVSwitches go below them."""
-    graph = nx.Graph([link.between for link in links if link.network != NVLINK])
-    graph.add_nodes_from(end for link in links for end in link.between if _is_host(end))
-    layers = nx.bfs_layers(graph, list(filter(_is_host, graph)))
-    tiers = {node: tier for tier, nodes in enumerate(layers) for node in nodes}
-    return {end: -1 for link in links for end in link.between} | tiers
+    neighbours = defaultdict(list)
+    for one, other in (link.between for link in links if link.network != NVLINK):
+        neighbours[one].append(other)
+        neighbours[other].append(one)
+    tiers = {end: -1 for link in links for end in link.between}
+    front, tier = set(filter(_is_host, tiers)), 0
+    while front:
+        tiers |= dict.fromkeys(front, tier)
+        front, tier = {n for node in front for n in neighbours[node] if tiers[n] < 0}, tier + 1
+    return tiers
 
 
 def _rows(tiers: Mapping[str, int]) -> dict[str, Place]:
@@ -62,11 +69,47 @@ def _circle(tiers: Mapping[str, int], links: Sequence[Link]) -> dict[str, Place]
     step = 2 * math.pi / len(switches)
     polar = {switch: (1.0, place * step) for place, switch in enumerate(switches)}
     homes = {link.between[0]: link.between[1] for link in links[::-1] if _is_host(link.between[0])}
-    for switch in switches:
-        hosts = sorted((host for host in homes if homes[host] == switch), key=_in_order)
+    residents = defaultdict(list)
+    for host in sorted(homes, key=_in_order):
+        residents[homes[host]].append(host)
+    for switch, hosts in residents.items():
         for place, host in enumerate(hosts):
             polar[host] = 1.5, polar[switch][1] + ((place + 0.5) / len(hosts) - 0.5) * step * 0.6
     return {node: (r * math.sin(angle), r * math.cos(angle)) for node, (r, angle) in polar.items()}
+
+
+def _middles(links: Sequence[Link], ends: Points, is_flat: bool) -> Points:
+    """Parallel links bend apart."""
+    keys = [tuple(link.between) for link in links]
+    parallel, drawn, steps = Counter(keys), Counter[tuple[str, ...]](), []
+    for key in keys:
+        steps.append(2 * drawn[key] + 1 - parallel[key])
+        drawn[key] += 1
+    aside = (ends[:, 1] - ends[:, 0])[:, ::-1] * [-0.08, 0.08] if is_flat else np.array([0.012, 0])
+    return np.asarray(ends.mean(axis=1) + aside * np.array(steps)[:, None])
+
+
+def _draw_lines(
+    panel: Axes, lines: Points, loads: Points, colours: ScalarMappable, width: float
+) -> None:
+    """All lines of one colour are one path with gaps. The busiest lie on top."""
+    shades = np.minimum(np.asarray(colours.norm(loads)) * _LOADS.N, _LOADS.N - 1).astype(int)
+    shades[loads == 0] = -1
+    gapped = np.pad(lines, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
+    used = sorted(set(shades.tolist()))
+    collection = LineCollection(
+        [gapped[shades == shade].reshape(-1, 2) for shade in used],
+        colors=[_IDLE if shade < 0 else _LOADS(shade) for shade in used],
+        linewidths=width,
+        snap=False,
+        rasterized=len(lines) > MAX_SHAPES,
+    )
+    panel.add_collection(collection)
+
+
+def _mark(panel: Axes, spots: Points, marker: str, **style: Any) -> None:
+    if len(spots):
+        panel.plot(*spots.T, marker, rasterized=len(spots) > MAX_SHAPES, **style)
 
 
 def _draw_fabric(panel: Axes, links: Sequence[Link], colours: ScalarMappable) -> None:
@@ -74,28 +117,16 @@ def _draw_fabric(panel: Axes, links: Sequence[Link], colours: ScalarMappable) ->
     is_flat = any(tiers[link.between[0]] == tiers[link.between[1]] > 0 for link in links)
     places = _circle(tiers, links) if is_flat else _rows(tiers)
     width = 2.2 if len(links) < 60 else 1.0 if len(links) < 400 else 0.4
-    sizes, parallel = Counter(tiers.values()), Counter(tuple(link.between) for link in links)
-    drawn: Counter[tuple[str, ...]] = Counter()
-    halves = []
-    for link in links:
-        ends, key = np.array([places[end] for end in link.between]), tuple(link.between)
-        along = ends[1] - ends[0]
-        aside = np.array([-along[1], along[0]]) * 0.08 if is_flat else np.array([0.012, 0])
-        middle = ends.mean(axis=0) + aside * (drawn[key] - (parallel[key] - 1) / 2) * 2
-        drawn[key] += 1
-        for end, load, paused_us in zip(ends, link.load, link.paused_us, strict=True):
-            halves.append((load, [end, middle]))
-            if paused_us:
-                spot = end + (middle - end) * 0.55
-                panel.plot(
-                    *spot, "D", color=ALARM, mec="white", mew=0.5, ms=2 + 2 * width, zorder=4
-                )
-        if link.failed:
-            panel.plot(*middle, "X", color="black", mec="white", ms=11, zorder=5)
-    halves.sort(key=lambda half: half[0])
-    tints = [colours.to_rgba(np.array([load]))[0] if load else _IDLE for load, _ in halves]
-    lines = [np.array(line) for _, line in halves]
-    panel.add_collection(LineCollection(lines, colors=tints, linewidths=width))
+    ends = np.array([[places[end] for end in link.between] for link in links])
+    middles = _middles(links, ends, is_flat)
+    halves = np.stack([ends.reshape(-1, 2), middles.repeat(2, axis=0)], axis=1)
+    _draw_lines(panel, halves, np.ravel([link.load for link in links]), colours, width)
+    paused = halves[np.ravel([link.paused_us for link in links]) > 0]
+    spots, size = paused[:, 0] * 0.45 + paused[:, 1] * 0.55, 2 + 2 * width
+    _mark(panel, spots, "D", color=ALARM, mec="white", mew=0.5, ms=size, zorder=4)
+    failed = middles[[link.failed for link in links]]
+    _mark(panel, failed, "X", color="black", mec="white", ms=11, zorder=5)
+    sizes = Counter(tiers.values())
     for node, (x, y) in places.items():
         if sizes[tiers[node]] <= _MAX_LABELS:
             box = {
@@ -107,7 +138,7 @@ def _draw_fabric(panel: Axes, links: Sequence[Link], colours: ScalarMappable) ->
             panel.text(x, y, name, ha="center", va="center", fontsize=7, bbox=box, zorder=6)
     crowded = [places[node] for node in places if sizes[tiers[node]] > _MAX_LABELS]
     if crowded:
-        panel.plot(*np.transpose(crowded), "s", color="#444444", ms=1 + width, zorder=3)
+        _mark(panel, np.array(crowded), "s", color="#444444", ms=1 + width, zorder=3)
     panel.margins(0.03, 0.08)
     panel.autoscale_view()
 

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from numpy.typing import NDArray
 
 from emulab.results.format import Run
 from emulab.results.report.panels import ALARM, Panels, Row
@@ -18,6 +20,9 @@ from emulab.scenario.jobs import traits_of
 
 MAX_COLUMNS = 6
 _SHADE = "#f3e6cf"
+_LEGEND_COLUMNS = 6
+# In inches.
+_WIDTH, _TITLE, _X_LABELS, _Y_LABELS, _LABEL_OFFSET, _LEGEND_LINE = 12, 0.35, 0.5, 1.1, 0.72, 0.24
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "text.parse_math": False,  # a $ in a name is a $
@@ -26,11 +31,36 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#888888",
+    "axes.titley": 1.0,  # or else each panel measures all its labels to place its title
     "axes.grid": True,
     "axes.grid.axis": "y",
     "axes.axisbelow": True,
     "grid.color": "#e4e4e4",
 }
+
+
+def _grid(
+    figure: Figure, heights: list[float], bands: int, columns: int, legend_lines: int
+) -> NDArray[Any]:
+    """Size the figure and place its panels. A constrained layout of so many takes seconds."""
+    band = _TITLE + sum(heights) + _X_LABELS
+    whole = bands * band + legend_lines * _LEGEND_LINE
+    figure.set_size_inches(_WIDTH, whole)
+    grids = [
+        figure.add_gridspec(
+            len(heights),
+            columns,
+            height_ratios=heights,
+            left=_Y_LABELS / _WIDTH,
+            right=0.988,
+            bottom=(below * band + _X_LABELS) / whole,
+            top=((below + 1) * band - _TITLE) / whole,
+            hspace=0.17,
+            wspace=0.02 * columns,
+        ).subplots(squeeze=False)
+        for below in reversed(range(bands))
+    ]
+    return np.vstack(grids)
 
 
 def _draw(runs: Sequence[Run]) -> Figure:
@@ -39,30 +69,32 @@ def _draw(runs: Sequence[Run]) -> Figure:
     heights = [row.height for row in rows]
     bands = -(-len(variants) // MAX_COLUMNS)
     columns = -(-len(variants) // bands)
-    figure = Figure(figsize=(12, bands * (sum(heights) + 1)), layout="constrained")
-    grid = figure.subplots(
-        bands * len(rows), columns, sharex=True, squeeze=False, height_ratios=heights * bands
-    )
-    first = grid[: len(rows), 0]
+    figure, legend = Figure(), _legend(panels)
+    grid = _grid(figure, heights, bands, columns, -(-len(legend) // _LEGEND_COLUMNS))
     for place in range(bands * columns):
         band, column = divmod(place, columns)
         stack = list(grid[band * len(rows) : (band + 1) * len(rows), column])
-        for panel, model, row in zip(stack, first, rows, strict=True):
+        for panel, row in zip(stack, rows, strict=True):
             panel.set_visible(place < len(variants))
-            if place:
-                panel.sharey(model)
-            panel.tick_params(labelleft=not column)
-            panel.set_ylabel("" if column else row.label)
+            panel.tick_params(labelleft=not column, labelbottom=panel is stack[-1])
+            if not column:
+                panel.set_ylabel(row.label)
+                panel.yaxis.set_label_coords(
+                    -_LABEL_OFFSET / (panel.get_position().width * _WIDTH), 0.5
+                )
         if place < len(variants):
             _draw_variant(variants[place], rows, stack)
-    for index, panel in enumerate(first):
-        top = max(each.dataLim.y1 for each in grid[index :: len(rows)].flat)
-        panel.set_ylim(0, top * 1.08 if top > 0 else 1)
-        panel.yaxis.set_major_locator(MaxNLocator(4))
-        panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
-    first[0].set_xlim(0, max(run.emulated_us for run in runs) / 1e3 or 1)
-    figure.align_ylabels()
-    _add_legend(figure, panels)
+    end_ms = max(run.emulated_us for run in runs) / 1e3 or 1
+    for index in range(len(rows)):
+        alike = grid[index :: len(rows)].ravel()
+        top = max(panel.dataLim.y1 for panel in alike)
+        for panel in alike:
+            panel.set_xlim(0, end_ms)
+            panel.set_ylim(0, top * 1.08 if top > 0 else 1)
+            panel.yaxis.set_major_locator(MaxNLocator(4))
+            panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
+    if legend:
+        figure.legend(handles=legend, loc="upper center", ncols=_LEGEND_COLUMNS, frameon=False)
     return figure
 
 
@@ -72,8 +104,7 @@ def _draw_variant(seeds: list[Run], rows: list[Row], stack: list[Axes]) -> None:
     title = f"{run.variant} ({flaws[0]})" if flaws else run.variant
     stack[0].set_title(title, fontweight="bold", color=ALARM if flaws else "black")
     is_scaled = any(job.scale < 1 for job in run.jobs.values())
-    stack[-1].set_xlabel("emulated time (ms" + ", scaled" * is_scaled + ")")
-    stack[-1].tick_params(labelbottom=True)
+    stack[-1].set_xlabel("emulated time (ms, scaled)" if is_scaled else "emulated time (ms)")
     for job in (job for job in run.jobs.values() if traits_of(job.kind).plot == "shade"):
         for index, start in enumerate(job.start_us):
             done = index < len(job.rounds_us)
@@ -89,14 +120,12 @@ def _draw_variant(seeds: list[Run], rows: list[Row], stack: list[Axes]) -> None:
             row.draw(each, panel, each is run)
 
 
-def _add_legend(figure: Figure, panels: Panels) -> None:
+def _legend(panels: Panels) -> list[Patch]:
     entries = [(f"job {name}", colour, 1.0) for name, colour in panels.job_colours.items()]
     entries += [(f"queue of class {n}", colour, 0.6) for n, colour in panels.class_colours.items()]
     if panels.has_shade:
         entries.append(("a checkpoint is being written", _SHADE, 1.0))
-    patches = [Patch(color=colour, alpha=alpha, label=label) for label, colour, alpha in entries]
-    if patches:
-        figure.legend(handles=patches, loc="outside upper center", ncols=6, frameon=False)
+    return [Patch(color=colour, alpha=alpha, label=label) for label, colour, alpha in entries]
 
 
 def rendered(draw: Callable[[], Figure], file_format: str) -> bytes:

@@ -32,6 +32,19 @@ def _warnings(runs: Sequence[Run]) -> dict[str, list[str]]:
     return found
 
 
+def _as_yaml(settings: object) -> str:
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    text: str = yaml.dump(
+        settings,
+        Dumper=dumper,
+        sort_keys=False,
+        default_flow_style=None,
+        allow_unicode=True,
+        width=100,
+    )
+    return text
+
+
 def _inline(svg: bytes) -> str:
     return svg[svg.index(b"<svg") :].decode()
 
@@ -48,9 +61,7 @@ def render_page(result: Result, real: Sequence[Pairing] = ()) -> bytes:
         "us": show_us,
         "size": show_size,
         "count": "{:,.0f}".format,
-        "yaml": lambda value: yaml.safe_dump(
-            value, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
-        ),
+        "yaml": _as_yaml,
         "name": summary.run_name,
         "remarks": summary.remarks,
         "sweep_lines": summary.sweep_lines,
@@ -65,6 +76,7 @@ def render_page(result: Result, real: Sequence[Pairing] = ()) -> bytes:
         result=result,
         name=scenario.get("name", "emulab"),
         description=scenario.get("description", ""),
+        engines=sorted({run.engine for run in result.runs}),
         variants=[(name, all(map(summary.is_sound, seeds))) for name, seeds in variants.items()],
         sections=summary.sections(result.runs),
         time_line=_inline(figures.time_line(result.runs, "svg")),

@@ -3,10 +3,12 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
+from matplotlib.patches import StepPatch
+from numpy.typing import ArrayLike, NDArray
 
 from emulab.results.format import JobResult, Run
 from emulab.results.report.summary import job_kinds
@@ -16,6 +18,7 @@ from emulab.scenario.jobs import traits_of
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555")
 ALARM = "#b3261e"
 _EVENTS = {"pfc_pauses": "pauses", "ecn_marks": "marks", "drops": "drops"}
+MAX_SHAPES = 2000  # more than these become a bitmap, to keep the page small
 _MAX_FLOWS = 32  # with a line each
 _RATE_STEPS = 100  # a single flow's rate is noise in shorter ones
 _FAINT = 0.25  # further seeds
@@ -38,6 +41,20 @@ def _edges_ms(run: Run) -> NDArray[np.float64]:
 
 def _per_ms(run: Run, counts: Sequence[float]) -> NDArray[np.float64]:
     return np.asarray(counts / np.maximum(np.diff(_edges_ms(run)), 1e-9), np.float64)
+
+
+def _stairs(
+    panel: Axes, values: ArrayLike, edges: ArrayLike, color: str, fill: bool = False, **style: Any
+) -> None:
+    """Like `Axes.stairs`, which is slow because it finds the limits one segment at a time."""
+    heights, ends = np.asarray(values), np.asarray(edges)
+    changes = np.flatnonzero(np.diff(heights, prepend=np.inf))
+    style |= {"facecolor": color, "linewidth": 0} if fill else {"edgecolor": color}
+    # Snapped to pixels, a narrow peak could vanish.
+    panel.add_artist(
+        StepPatch(heights[changes], ends[[*changes, -1]], fill=fill, snap=False, **style)
+    )
+    panel.update_datalim([(ends[0], 0), (ends[-1], heights.max())])
 
 
 def _intervals_ms(job: JobResult) -> tuple[list[float], list[float]]:
@@ -82,10 +99,11 @@ class Panels:
             colour, alpha = self.job_colours[name], 0.8 if first else _FAINT
             if traits.plot == "dots":
                 ends, size = np.add(starts, lengths), 4 if len(starts) < 50 else 2
-                panel.plot(ends, lengths, "o", color=colour, ms=size, alpha=alpha, clip_on=False)
+                (dots,) = panel.plot(ends, lengths, "o", color=colour, ms=size, alpha=alpha)
+                dots.set(clip_on=False, rasterized=len(starts) > MAX_SHAPES)
                 continue
             edges = [*starts, starts[-1] + lengths[-1]]
-            panel.stairs(lengths, edges, color=colour, fill=first, alpha=alpha)
+            _stairs(panel, lengths, edges, color=colour, fill=first, alpha=alpha)
             if first and len(starts) <= 100:
                 panel.vlines(starts[1:], 0, np.minimum(lengths[1:], lengths[:-1]), "white", lw=0.6)
 
@@ -101,7 +119,7 @@ class Panels:
         for name, colour in self.job_colours.items():
             if sizes := run.series.delivered_bytes.get(name):
                 rates, alpha = _per_ms(run, sizes) * 8e-6, 1 if first else _FAINT
-                panel.stairs(rates, _edges_ms(run), color=colour, linewidth=0.9, alpha=alpha)
+                _stairs(panel, rates, _edges_ms(run), color=colour, linewidth=0.9, alpha=alpha)
 
     def _flow_rates(self, run: Run, panel: Axes, first: bool) -> None:
         edges = _edges_ms(run)
@@ -111,17 +129,17 @@ class Panels:
                 if first and len(flow.rate_Gbps) == len(edges) - 1 > 0:
                     sent = np.cumsum([0, *(flow.rate_Gbps * np.diff(edges))])[picks]
                     rates = np.diff(sent) / np.maximum(np.diff(edges[picks]), 1e-9)
-                    panel.stairs(rates, edges[picks], color=self.job_colours[name], alpha=0.6)
+                    _stairs(panel, rates, edges[picks], color=self.job_colours[name], alpha=0.6)
 
     def _queues(self, run: Run, panel: Axes, first: bool) -> None:
         for name, colour in self.class_colours.items():
             if depths := run.series.deepest_queue_bytes.get(name):
                 sizes, alpha = np.array(depths) / 1e6, 0.6 if first else _FAINT
-                panel.stairs(sizes, _edges_ms(run), color=colour, fill=first, alpha=alpha)
+                _stairs(panel, sizes, _edges_ms(run), color=colour, fill=first, alpha=alpha)
 
     def _events(self, key: str, run: Run, panel: Axes, first: bool) -> None:
         if counts := getattr(run.series, key):
             colour, alpha = ALARM if key == "drops" else "#555555", 1 if first else _FAINT
-            panel.stairs(
-                _per_ms(run, counts), _edges_ms(run), color=colour, fill=first, alpha=alpha
+            _stairs(
+                panel, _per_ms(run, counts), _edges_ms(run), color=colour, fill=first, alpha=alpha
             )

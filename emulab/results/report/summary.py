@@ -66,7 +66,8 @@ def _run_figures(run: Run) -> Iterator[Figure]:
     fidelity = run.fidelity
     if fidelity.train_packets > 1:
         yield "in trains of", fidelity.train_packets, "{:.0f} packets".format
-    yield "dilation", fidelity.dilation, "{:,.0f}".format
+    if run.engine == "mininet":
+        yield "dilation", fidelity.dilation, "{:,.0f}".format
     yield "wall time", run.wall_seconds, "{:.1f} s".format
 
 
@@ -118,6 +119,7 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         return f"{name} ({', '.join(words)})" if words else name
 
     standing = [
+        ("engine", [_words([run.engine for run in seeds]) for seeds in variants]),
         ("status", [_words([run.status for run in seeds]) for seeds in variants]),
         ("verdict", [_words([run.fidelity.verdict for run in seeds]) for seeds in variants]),
     ]
@@ -153,7 +155,8 @@ def remarks(run: Run) -> list[str]:
     if run.fidelity.reasons and run.status == "complete":
         pinned = run.scenario.get("clock", {}).get("dilation", "auto") != "auto"
         way_out = "raise clock.dilation or set it to auto" if pinned else "free a CPU and run again"
-        lines.append(f"do not use these numbers; {way_out}")
+        warning = "do not use these numbers"
+        lines.append(f"{warning}; {way_out}" if run.engine == "mininet" else warning)
     return lines
 
 
