@@ -31,7 +31,7 @@ def test_a_scenario_over_a_limit_is_not_even_composed(scenario_file, monkeypatch
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [
-        ("topology={leaves: 64, spines: 2, hosts_per_leaf: 64}", "2 to 4000 hosts, not 4096"),
+        ("topology={leaves: 65, spines: 2, hosts_per_leaf: 1024}", "2 to 65,536 hosts, not 66,560"),
         ("topology={leaves: 512, spines: 128, hosts_per_leaf: 2, parallel: 32}", "links.*limit"),
         ("variants={" + "".join(f"v{n}, " for n in range(1001)) + "}", "limit is 1,000"),
         ("a." * 40 + "b=1", "nested more than 32 deep"),

@@ -8,7 +8,8 @@ from helpers import emulab, flows, plan_of
 
 from emulab import shipped
 from emulab.errors import BadInput
-from emulab.model.describe import expected_loads, facts
+from emulab.model.describe import facts
+from emulab.model.loads import expected_loads
 from emulab.model.topology.paths import Paths
 
 RAIL = {"kind": "rail", "servers": 4, "gpus_per_server": 4, "servers_per_leaf": 2, "spines": 2}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from emulab import wire
-from emulab.model.topology.fabric import Fabric, Port
+from emulab.model.topology.fabric import Fabric
 from emulab.model.topology.paths import Path, Paths
 from emulab.model.workload.graph import (
     PROJECTION_CHECKPOINTS,
@@ -72,13 +72,14 @@ class _Traffic:
         seconds = max(self.wire_bytes(connection, size) / rate, size / (own.most_rate or math.inf))
         return seconds * 8 + delays * sum(port.latency for port in path)
 
-    def cuts(self, connection: int) -> Iterator[tuple[Port, ...]]:
-        """Yield sets of ports through each of which all of a connection's data must pass."""
+    def cuts(self, connection: int) -> Iterator[tuple[int, ...]]:
+        """Yield sets of port ids through each of which all of a connection's data must pass."""
         first, *trunks, last = self.paths[connection]
-        yield from ((self.fabric.ports[first.id],), (last,))
+        yield from ((first.id,), (last.id,))
         if trunks:
-            yield tuple(self.routes.next_hops(trunks[0].node, self.fabric.peer(last)))
-            yield tuple(map(self.fabric.peer, self.routes.next_hops(last.node, first)))
+            uplinks = self.routes.next_hops(trunks[0].node, self.fabric.peer(last))
+            yield tuple([port.id for port in uplinks])
+            yield tuple([port.peer for port in self.routes.next_hops(last.node, first)])
 
 
 def _critical_path(graph: Graph, traffic: _Traffic, waits: bool, delays: bool = True) -> float:
@@ -114,11 +115,13 @@ def _sent(graph: Graph, traffic: _Traffic) -> dict[int, Sent]:
 
 def _busiest_links(sent: dict[int, Sent], traffic: _Traffic) -> float:
     """Return the longest time that a NIC, or the uplinks of a leaf together, need."""
-    sizes: dict[tuple[Port, ...], float] = defaultdict(float)
+    sizes: dict[tuple[int, ...], float] = defaultdict(float)
     for connection, own in sent.items():
         for cut in dict.fromkeys(traffic.cuts(connection)):
             sizes[cut] += own.wire_bytes
-    return max((size * 8 / sum(p.rate for p in cut) for cut, size in sizes.items()), default=0.0)
+    ports = traffic.fabric.ports
+    times = (size * 8 / sum(ports[port].rate for port in cut) for cut, size in sizes.items())
+    return max(times, default=0.0)
 
 
 class _Round(NamedTuple):

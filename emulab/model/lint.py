@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from emulab import wire
-from emulab.model.describe import expected_loads
+from emulab.model.loads import expected_loads
 from emulab.model.plan import Plan
 from emulab.model.topology.buffers import ecn_thresholds, headroom, shared_pool
 from emulab.model.topology.fabric import Port
@@ -66,8 +66,10 @@ def _late_marks(plan: Plan) -> Iterator[str]:
 
 
 def _short_headroom(plan: Plan) -> Iterator[str]:
+    frame = plan.scenario.largest_frame
+
     def needed(port: Port) -> float:
-        return 2 * port.delay * port.rate / 8 + plan.scenario.largest_frame
+        return 2 * port.delay * port.rate / 8 + frame
 
     worst = max((port for _, port in _lossless_ports(plan)), key=needed, default=None)
     if worst and (room := headroom(plan.scenario, worst)) < needed(worst):
@@ -141,12 +143,15 @@ def _mixed_storage(plan: Plan) -> Iterator[str]:
 
 def _narrow_tier(plan: Plan) -> Iterator[str]:
     """A switch is oversubscribed if its links toward the hosts outrun those away from them."""
-    fabric, loads = plan.fabric, expected_loads(plan)
+    fabric = plan.fabric
     down: dict[str, float] = defaultdict(float)
     up: dict[str, float] = defaultdict(float)
     for cable in fabric.cables:
         down[cable.upper] += cable.rate
         up[cable.lower] += cable.rate
+    if all(down[switch] <= up[switch] for switch in fabric.switches if up[switch]):
+        return
+    loads = expected_loads(plan)
     uppers = {(cable.lower, cable.upper) for cable in fabric.cables}
     climbing = {
         port.node

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from emulab import wire
 from emulab.engine.observation import Moment, Observation
-from emulab.model.describe import expected_loads
+from emulab.model.loads import expected_loads
 from emulab.model.plan import Plan
 from emulab.results import format as fmt
 from emulab.results.figures import gbps, us

@@ -1,6 +1,8 @@
 """The metrics of a flows job: each flow's time and rate, slowdown by size, and fairness."""
 
 import bisect
+import functools
+import itertools
 import statistics
 from typing import Any
 
@@ -19,11 +21,14 @@ SIZE_BOUNDS = (10**4, 10**5, 10**6, 10**7, 10**8)
 def flow_metrics(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> dict[str, Any]:
     spans = record.rounds[0].measures if record.rounds else {}
     times = [0.0, *seen.samples.times]
+    lengths = [after - before for before, after in itertools.pairwise(times)]
+    # Samples hold whole packets, so most flows have the same few sizes in each.
+    rate = functools.cache(lambda size, seconds: gbps(size, seconds) or 0.0)
     flows, sampled = [], []
     for place, (flow, first) in enumerate(job.flows):
         own = plan.connections[first]
-        stripes = (seen.samples.flow_bytes.get(first + n, []) for n in range(own.stripes))
-        sampled.append(list(map(sum, zip(*stripes, strict=True))))
+        stripes = [seen.samples.flow_bytes.get(first + n, []) for n in range(own.stripes)]
+        sampled.append(list(map(sum, zip(*stripes, strict=True))) if stripes[1:] else stripes[0])
         ideal = delay.alone(plan.paths[first], flow.size, own.payload, own.transport)
         span = spans.get(place)
         flows.append(
@@ -34,10 +39,7 @@ def flow_metrics(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> 
                 fct_us=us(span.seconds) if span else None,
                 slowdown=round(span.seconds / ideal, 4) if span else None,
                 start_us=us(flow.start),
-                rate_Gbps=[
-                    gbps(size, after - before) or 0.0
-                    for size, before, after in zip(sampled[-1], times, times[1:], strict=False)
-                ],
+                rate_Gbps=list(map(rate, sampled[-1], lengths)),
             )
         )
     is_whole = len(spans) == len(flows) > 1 and all(sampled)

@@ -1,6 +1,7 @@
 """The kinds of value that a scenario holds."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated
@@ -38,8 +39,9 @@ def _known_host(name: str, info: ValidationInfo) -> str:
 
 
 def _distinct(hosts: list[str]) -> list[str]:
-    if len(set(hosts)) < len(hosts):
-        raise ValueError(f"{next(h for h in hosts if hosts.count(h) > 1)} is listed twice")
+    for host, times in Counter(hosts).items():
+        if times > 1:
+            raise ValueError(f"{host} is listed twice")
     return hosts
 
 

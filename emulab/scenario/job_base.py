@@ -26,7 +26,7 @@ def _without_ranges(hosts: object) -> object:
         if not (isinstance(entry, str) and (ends := _RANGE.fullmatch(entry))):
             listed.append(entry)
         elif not int(ends[1]) <= int(ends[2]) < int(ends[1]) + MAX_HOSTS - len(listed):
-            raise ValueError(f"{entry} must count upward, to at most {MAX_HOSTS} hosts in all")
+            raise ValueError(f"{entry} must count upward, to at most {MAX_HOSTS:,} hosts in all")
         else:
             listed += [f"h{number}" for number in range(int(ends[1]), int(ends[2]) + 1)]
     return listed

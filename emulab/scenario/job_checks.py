@@ -58,7 +58,8 @@ def _storage(
         return
     key = "targets" if job.targets else "storage"
     servers = job.targets or scenario.storage[job.storage or ""].hosts
-    if both := [host for host in servers if host in (*ranks, *spares)]:
+    taken = {*ranks, *spares}
+    if both := [host for host in servers if host in taken]:
         yield key, f"{both[0]} is a rank of {owner}; a target must be a host of its own"
     elif job.targets and len(servers) > len(ranks):
         yield (

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, model_validator
 
 from emulab.errors import suggest
 from emulab.quantities import ANY_CASE, Bytes, Section, count, lower, share
+from emulab.scenario.topologies import MAX_HOSTS
 
 _FACTORS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
 
@@ -124,7 +125,7 @@ def gpu_at(given: object, precision: object) -> object:
     return _over_preset(given, able, "GPU" if width > 1 else "GPU with fp8 named")
 
 
-Degree = Annotated[int, count(1, 4000)]
+Degree = Annotated[int, count(1, MAX_HOSTS)]
 Dimension = Annotated[Literal["tensor", "data", "pipeline"], ANY_CASE]
 
 

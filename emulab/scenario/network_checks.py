@@ -1,5 +1,7 @@
 """Checks without which the fabric cannot be built."""
 
+import functools
+from collections import Counter
 from collections.abc import Iterator
 
 from emulab.errors import suggest
@@ -65,20 +67,21 @@ def _graph(shape: Graph, key: Key) -> Iterator[Problem]:
     hosts = {f"h{index}" for index in range(shape.hosts)}
     known, all_ends = hosts.union(switches), [set(link.between) for link in shape.links]
     if len(set(switches)) < len(switches):
-        yield Problem((*key, "switches"), f"{max(switches, key=switches.count)} is listed twice")
+        ((commonest, _),) = Counter(switches).most_common(1)
+        yield Problem((*key, "switches"), f"{commonest} is listed twice")
     if lonely := sorted(known.difference(*all_ends)):
         yield Problem((*key, "links"), f"none leads to {', '.join(lonely[:5])}")
     if (ids := shape.host_ids) is not None and not len(set(ids)) == len(ids) == shape.hosts:
         yield Problem((*key, "host_ids"), f"must be {shape.hosts} different numbers")
     to_nics = [bool(ends & inside) for ends in all_ends if ends & hosts]
     if max(to_nics.count(True), to_nics.count(False)) > MAX_HOSTS:
-        yield Problem((*key, "links"), f"a network has at most {MAX_HOSTS} NICs")
+        yield Problem((*key, "links"), f"a network has at most {MAX_HOSTS:,} NICs")
     if all(to_nics):
         yield Problem((*key, "links"), "none joins a host to one of the switches")
+    hint = functools.cache(lambda node: suggest(node, [*switches, f"h0 to h{shape.hosts - 1}"]))
     for index, ends in enumerate(all_ends):
         if unknown := ends - known:
-            hint = suggest(min(unknown), [*switches, f"h0 to h{shape.hosts - 1}"])
-            cause = f"there is no node {min(unknown)}; {hint}"
+            cause = f"there is no node {min(unknown)}; {hint(min(unknown))}"
         elif len(ends) == 1 or ends <= hosts:
             cause = "a link joins a switch to a host or to another switch"
         elif ends & inside and ends - inside - hosts:

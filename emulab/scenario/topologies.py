@@ -15,8 +15,9 @@ from pydantic import (
 from emulab import units
 from emulab.quantities import ANY_CASE, Also, Rate, Section, Share, Time, count, lower
 
-MAX_HOSTS = 4000  # a network has a /20 of addresses
-MAX_LINKS = 50_000
+MAX_HOSTS, MAX_LINKS = 65_536, 250_000
+MAX_MININET_HOSTS, MAX_MININET_LINKS = 4000, 50_000
+MAX_SWITCHES = 16_384  # that a graph names
 SLOWEST_LINK = 1e8
 
 
@@ -118,7 +119,7 @@ class Tiered(Section):
     def _whole_servers(self) -> "Tiered":
         gpus = self.gpus_per_server
         if not 2 <= self.hosts <= MAX_HOSTS:
-            raise ValueError(f"a topology has 2 to {MAX_HOSTS} hosts, not {self.hosts}")
+            raise ValueError(f"a topology has 2 to {MAX_HOSTS:,} hosts, not {self.hosts:,}")
         if self.hosts % gpus:
             raise ValueError(f"{self.hosts} hosts do not fill whole servers of {gpus} GPUs")
         if gpus % (self.nics_per_server or 1):
@@ -153,9 +154,9 @@ class LeafSpine(Tiered):
     """Every leaf is linked to every spine."""
 
     kind: Literal["leaf-spine"] = "leaf-spine"
-    leaves: Annotated[int, count(1, 512)]
+    leaves: Annotated[int, count(1, 2048)]
     """They are `leaf0`, `leaf1`, ..."""
-    spines: Annotated[int, count(0, 128)]
+    spines: Annotated[int, count(0, 512)]
     """They are `spine0`, `spine1`, ... One leaf with none is a single switch."""
     hosts_per_leaf: Annotated[int, count(1, 1024)]
     """It counts GPUs, even where they share a NIC."""
@@ -174,13 +175,13 @@ class FatTree(Tiered):
     """Pods of leaves and spines, joined by cores."""
 
     kind: Literal["fat-tree"]
-    pods: Annotated[int, count(2, 64)]
+    pods: Annotated[int, count(2, 128)]
     """In each, every leaf is linked to every spine."""
     leaves_per_pod: Annotated[int, count(1, 64)]
     """They are `leaf0`, `leaf1`, ..., pod by pod."""
     spines_per_pod: Annotated[int, count(1, 64)]
     """They are `spine0`, `spine1`, ..., pod by pod."""
-    cores: Annotated[int, count(1, 256)]
+    cores: Annotated[int, count(1, 4096)]
     """They are `core0`, `core1`, ... The nth spine of every pod has the same share of them."""
     hosts_per_leaf: Annotated[int, count(1, 1024)]
     """It counts GPUs, even where they share a NIC."""
@@ -218,7 +219,7 @@ class Rail(Tiered):
     """The size of an NVLink domain."""
     servers_per_leaf: Annotated[int, count(1, 1024)] = 32
     """The size of a group."""
-    spines: Annotated[int, count(0, 128)]
+    spines: Annotated[int, count(0, 512)]
     """Each is linked to every leaf."""
 
     @model_validator(mode="after")
@@ -258,7 +259,7 @@ class Graph(Section):
     """How many there are."""
     host_ids: list[Annotated[int, count(0, 10**6)]] | None = None
     """What flow files call the hosts. By default 0, 1, ..."""
-    switches: Annotated[_Switches, Field(min_length=1, max_length=4096)]
+    switches: Annotated[_Switches, Field(min_length=1, max_length=MAX_SWITCHES)]
     """Their names: up to 24 letters, digits and `_`."""
     nvswitches: _Switches = []
     """The names of those that form the NVLink network."""

@@ -96,7 +96,8 @@ class TrainingJob(Computing):
 
     @model_validator(mode="after")
     def _one_description(self) -> "TrainingJob":
-        if strangers := [host for host in self.stragglers if host not in self.hosts]:
+        ranks = set(self.hosts)
+        if strangers := [host for host in self.stragglers if host not in ranks]:
             raise ValueError(f"the straggler {strangers[0]} is not among its hosts")
         foreign = (
             ["compute", "gradients", "backward"] if self.model else ["batch", *_MODEL_DEFAULTS]

@@ -16,6 +16,8 @@ MAX_VALUES = 1_000_000  # after aliases are expanded
 DEEPEST = 32
 TOO_MANY = f"more than {MAX_VALUES:,} values once aliases are expanded, which is the limit"
 TOO_DEEP = f"nested more than {DEEPEST} deep, which is the limit"
+_FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_LONG_TEXT = 2**16  # characters; PyYAML's own parser takes a second for five times as many
 _WHOLE = re.compile(r"0|[1-9]\d*")
 
 # By a part of PyYAML's own words.
@@ -61,7 +63,7 @@ def _check_limits(text: str) -> None:
     """Count with libyaml where there is one, and expand no alias, so that a refusal is quick."""
     values, sizes = 0, dict[str | None, int]()
     opened: list[tuple[str | None, int]] = []  # each with its anchor, and the values before it
-    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    for event in yaml.parse(text, _FAST_LOADER):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -77,11 +79,18 @@ def _check_limits(text: str) -> None:
 
 
 def compose(text: str) -> yaml.Node | None:
-    """Raises SyntaxFault. The text is read by PyYAML's own parser, so alike on every machine."""
-    with contextlib.suppress(yaml.YAMLError, UnicodeError):  # which that parser names
+    """Raises SyntaxFault.
+
+    PyYAML's own parser reads short texts and names all faults, so alike on every machine.
+    """
+    root: yaml.Node | None
+    with contextlib.suppress(yaml.YAMLError, UnicodeError, ValueError, OverflowError):
         _check_limits(text)
+        if len(text) > _LONG_TEXT:
+            root = yaml.compose(text, Loader=_FAST_LOADER)
+            return root
     try:
-        root: yaml.Node | None = yaml.compose(text, Loader=yaml.SafeLoader)
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         cause = f"{error.problem}"
         if error.context and error.context_mark and "\n" in text:
@@ -106,6 +115,8 @@ def text_of(node: yaml.ScalarNode) -> str:
     text: str = node.value
     if "\0" in text:
         raise SyntaxFault("text cannot hold the character U+0000", node.start_mark)
+    if text.isascii():
+        return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

@@ -22,7 +22,12 @@ def headroom(scenario: Scenario, port: Port) -> int:
 
 def shared_pool(scenario: Scenario, fabric: Fabric, switch: str) -> int:
     """Return what is left for all ports to share."""
-    set_aside = sum(headroom(scenario, port) + INGRESS_RESERVE for port in fabric.ports_of[switch])
+    alike: dict[tuple[str, float, float], list[Port]] = {}
+    for port in fabric.ports_of[switch]:
+        alike.setdefault((port.network, port.rate, port.delay), []).append(port)
+    set_aside = sum(
+        len(ports) * (headroom(scenario, ports[0]) + INGRESS_RESERVE) for ports in alike.values()
+    )
     return scenario.switch.buffer - set_aside
 
 

@@ -1,5 +1,6 @@
 """Builds the fabric of all of a scenario's networks."""
 
+import functools
 from dataclasses import replace
 
 from emulab.model.topology.fabric import Cable, Fabric, Flaws, Segment
@@ -7,6 +8,8 @@ from emulab.model.topology.shapes import Wire, nvlink_wiring, wiring
 from emulab.scenario.fields import MAIN_NETWORK, NVLINK
 from emulab.scenario.schema import Scenario
 from emulab.scenario.topologies import Graph
+
+_flaws = functools.lru_cache(Flaws)  # most cables share theirs
 
 
 def build_fabric(scenario: Scenario) -> Fabric:
@@ -57,5 +60,5 @@ def _cable(network: str, segment: str, wire: Wire) -> Cable:
         link = link.changed_by(change)
         numbers = [*change.lose_data, *(-number for number in change.lose_acks)]
         chosen = [(change.between[0], number) for number in numbers]
-    flaws = Flaws(link.jitter, link.loss, link.extra_delay, tuple(chosen))
+    flaws = _flaws(link.jitter, link.loss, link.extra_delay, tuple(chosen))
     return Cable(network, wire.lower, wire.upper, link.rate, link.delay, flaws, segment)

@@ -1,6 +1,7 @@
 """Hosts, switches and the ports between them."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,10 @@ from ipaddress import IPv4Address
 # RFC 2544 sets 198.18.0.0/15 aside for network tests. Each network takes a /20 of it.
 _FIRST_ADDRESS = IPv4Address("198.18.0.0")
 PREFIX_LENGTH = 20
+_MAX_ADDRESSES = 2 ** (32 - PREFIX_LENGTH) - 2
+# If one network does not fit, each takes a /13 of 10.0.0.0/8. Either way there are 32 subnets.
+_FIRST_LARGE_ADDRESS = IPv4Address("10.0.0.0")
+_LARGE_PREFIX_LENGTH = 13
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Flaws:
     lose_packets: tuple[tuple[str, int], ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Cable:
     """A two-way link. `lower` is the end nearer the hosts."""
 
@@ -52,7 +57,7 @@ class Segment:
         return f"h{int(host[1:]) // self.gpus_per_nic * self.gpus_per_nic}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Port:
     """One end of a cable: a NIC or a switch port.
 
@@ -84,6 +89,15 @@ class Port:
         return (bytes([2, 0, 0]) + self.id.to_bytes(3, "big")).hex(":")
 
 
+def _prefix_length(hosts: int, seats: Counter[tuple[str, str]]) -> int:
+    """`seats` counts the NICs by host and network. Every host has a place in every subnet."""
+    further: Counter[str] = Counter()
+    for (_, network), nics in seats.items():
+        further[network] += nics - 1
+    fits = hosts + max(further.values(), default=0) <= _MAX_ADDRESSES
+    return PREFIX_LENGTH if fits else _LARGE_PREFIX_LENGTH
+
+
 class Fabric:
     def __init__(
         self,
@@ -106,6 +120,17 @@ class Fabric:
             ends[cable.upper].append((index, True))
         ids = {end: n for n, end in enumerate(end for own in ends.values() for end in own)}
         host_index = {host: index for index, host in enumerate(hosts)}
+        seats = Counter(
+            (host, cables[index].segment or cables[index].network)
+            for host in hosts
+            for index, _ in ends[host]
+        )
+        self.prefix_length = _prefix_length(len(hosts), seats)
+        first = _FIRST_ADDRESS if self.prefix_length == PREFIX_LENGTH else _FIRST_LARGE_ADDRESS
+        self._subnets = {
+            name: first + (index << (32 - self.prefix_length))
+            for index, name in enumerate(self.segments)
+        }
         seated: set[tuple[str, str]] = set()
         further = {name: itertools.count(len(hosts)) for name in self.segments}
 
@@ -113,7 +138,7 @@ class Fabric:
             """A host's further NICs in a network come after the first NICs of all."""
             place = next(further[network]) if (host, network) in seated else host_index[host]
             seated.add((host, network))
-            return str(self.subnet(network) + place + 1)
+            return str(self.subnet(network) + (place + 1))
 
         def port(node: str, position: int, index: int, is_upper: bool) -> Port:
             cable, is_host = cables[index], node in host_index
@@ -143,22 +168,22 @@ class Fabric:
     def _seat(self, segment: Segment) -> dict[str, tuple[Port, ...]]:
         cabled = segment.name if segment.has_own_nics else segment.carrier
         shift = int(self.subnet(segment.name)) - int(self.subnet(cabled))
+
+        def moved(nic: Port) -> Port:
+            if cabled == segment.name:
+                return nic
+            ip = str(IPv4Address(nic.ip) + shift)
+            return replace(nic, network=segment.name, vlan=segment.vlan, ip=ip)
+
         return {
             host: tuple(
-                replace(
-                    nic,
-                    network=segment.name,
-                    vlan=segment.vlan,
-                    ip=str(IPv4Address(nic.ip) + shift),
-                )
-                for nic in self.ports_of[segment.owner(host)]
-                if nic.network == cabled
+                moved(nic) for nic in self.ports_of[segment.owner(host)] if nic.network == cabled
             )
             for host in segment.hosts
         }
 
     def subnet(self, network: str) -> IPv4Address:
-        return _FIRST_ADDRESS + (list(self.segments).index(network) << (32 - PREFIX_LENGTH))
+        return self._subnets[network]
 
     def peer(self, port: Port) -> Port:
         return self.ports[port.peer]
@@ -191,7 +216,7 @@ class Fabric:
         if ports := [port for port in self.ports_of[node] if self.peer(port).node == neighbour]:
             return ports
         others = list(dict.fromkeys(self.peer(port).node for port in self.ports_of[node]))
-        listed = ", ".join(others[:12]) + ", ..." * (len(others) > 12)
+        listed = ", ".join([*others[:12], "..."] if others[12:] else others)
         raise ValueError(f"{node} has no link to {neighbour}; its neighbours are {listed}")
 
     def label(self, port: Port) -> str:

@@ -66,11 +66,11 @@ def _fat_tree(shape: FatTree, hosts: Sequence[str], prefix: str) -> Wiring:
 
 def _graph(shape: Graph, switches: list[str], hosts: Sequence[str], prefix: str) -> Wiring:
     names = {host: host for host in hosts} | {switch: prefix + switch for switch in switches}
-    wires = []
+    wires, on_hosts = [], set(hosts)
     for each in shape.links:
         if all(end in names for end in each.between):
             ends = [names[end] for end in each.between]
-            lower, upper = ends[::-1] if each.between[0] in switches and ends[1] in hosts else ends
+            lower, upper = ends[::-1] if ends[1] in on_hosts else ends
             wires.append(Wire(lower, upper, shape.link, each.model_copy(update={"between": ends})))
     return Wiring([names[switch] for switch in switches], wires)
 

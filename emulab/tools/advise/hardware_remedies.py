@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from emulab.model.describe import expected_loads
+from emulab.model.loads import expected_loads
 from emulab.scenario.document import Key
 from emulab.scenario.fields import MAIN_NETWORK
 from emulab.scenario.network_checks import topology_key
