@@ -6,16 +6,12 @@ called valid must have every flow within 5% of the slowest clock's. It takes abo
 """
 
 import contextlib
-import json
+import os
 import subprocess
 import sys
-import tempfile
-import threading
 from collections.abc import Iterator
-from pathlib import Path
 
-from emulab.engine.mininet.cpus import claim_cpu
-from emulab.engine.mininet.supervisor import Supervisor
+from emulab.engine.session import Session
 from emulab.model.plan import Plan, make_plans
 from emulab.results.format import Run
 from emulab.results.summarise import summarise
@@ -31,10 +27,7 @@ def plan_for(size: int, dilation: int | str) -> Plan:
         "classes": {"rdma": {"ecn": False}},
         "clock": {"dilation": dilation},
     }
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "permutation.json")
-        path.write_text(json.dumps(permutation(size) | settings))
-        return make_plans(str(path))[0]
+    return make_plans(permutation(size) | settings | {"engine": "mininet"})[0]
 
 
 @contextlib.contextmanager
@@ -53,20 +46,16 @@ def worst_error(run: Run, truth: Run) -> float:
 
 
 def main() -> int:
-    claim = claim_cpu()
-    if claim is None:
-        sys.exit("other labs have every CPU")
+    data_cpu = max(os.sched_getaffinity(0))  # which a lab takes, if it is the only one
 
     def run(plan: Plan) -> Run:
-        with Supervisor(
-            claim.cpu, threading.Event(), lambda *_: None, lambda _: None, print
-        ) as lab:
-            return summarise(plan, lab.run(plan))
+        with Session("mininet") as session:
+            return summarise(plan, session.run(plan).seen)
 
     misses = 0
     for size in (10**6, 10**7):
         truth = run(plan_for(size, DILATIONS[0]))
-        for machine, beside in (("quiet", contextlib.nullcontext()), ("hog", hog(claim.cpu))):
+        for machine, beside in (("quiet", contextlib.nullcontext()), ("hog", hog(data_cpu))):
             with beside:
                 for dilation in DILATIONS[1:]:
                     each = run(plan_for(size, dilation))

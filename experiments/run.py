@@ -1,8 +1,10 @@
 #!/usr/bin/env python3
 """Sets up what is missing, then runs emulab. It needs only the standard library.
 
-sudo python3 experiments/run.py [SCENARIO] [options]    is `emulab run`
-sudo python3 experiments/run.py VERB [arguments]        is any other verb
+python3 experiments/run.py [SCENARIO] [options]    is `emulab run`
+python3 experiments/run.py VERB [arguments]        is any other verb
+
+With sudo it also installs what Mininet needs. Without, scenarios run on the engine sim.
 """
 
 import os
@@ -33,6 +35,8 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def needs_a_lab(arguments: "list[str]") -> bool:
     if {"-h", "--help"} & set(arguments):
         return False
+    if "--engine=sim" in " ".join(arguments).lower().replace("--engine ", "--engine=").split():
+        return False
     if arguments[0] == "doctor":
         return "--run" in arguments
     if arguments[0] == "sweep":
@@ -46,15 +50,10 @@ def needs_a_lab(arguments: "list[str]") -> bool:
 def main(arguments: "list[str]") -> int:
     if not arguments or arguments[0] not in (*VERBS, "-h", "--help", "--version"):
         arguments = ["run", *arguments]
-    starts_a_lab = needs_a_lab(arguments)
     provision = ["bash", str(CHECKOUT / "scripts/provision.sh")]
     where = subprocess.run([*provision, "--where"], stdout=subprocess.PIPE, check=True).stdout
     python = Path(os.fsdecode(where.rstrip(b"\n"))) / "bin/python"
-    # With the package there, it reports the lack of root beside the scenario's own faults.
-    if starts_a_lab and os.geteuid() != 0 and not os.access(python, os.X_OK):
-        print("root: a lab needs it; run the command with sudo", file=sys.stderr)
-        return BAD_INPUT
-    scope = [] if starts_a_lab and os.geteuid() == 0 else ["--no-lab"]
+    scope = [] if needs_a_lab(arguments) and os.geteuid() == 0 else ["--no-lab"]
     try:
         if subprocess.call([*provision, *scope]):
             return BAD_INPUT

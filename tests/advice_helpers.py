@@ -1,13 +1,13 @@
 """A stand-in for the lab, whose network behaves as a test says, and whose clock is a counter."""
 
-from emulab.cli.advising import prepare
 from emulab.engine.executor import Executor
 from emulab.engine.observation import Observation
 from emulab.engine.timeline import Timeline
 from emulab.model import delay
 from emulab.results.format import Queue
 from emulab.results.summarise import summarise
-from emulab.tools.advise.evaluator import Bench
+from emulab.tools.advise.consultation import prepare
+from emulab.tools.advise.evaluator import Evaluator
 from emulab.tools.advise.record import record
 from emulab.tools.advise.search import search
 
@@ -57,13 +57,14 @@ def pretend(plan, slowdown=lambda plan, job: 1, queues=(), **totals):
 
 def searched(path, slowdown, budget=1000, amend=lambda run: None, most_slowdown="2"):
     """Return the findings, their record and the runs of a search whose runs take a second each."""
-    found, _ = prepare(path, [], [], "1h", most_slowdown)
+    found, *_ = prepare(path, [], [], "1h", most_slowdown)
     runs = []
 
-    def run(plan, until):
+    def run(plans, until):
+        (plan,) = plans
         runs.append(pretend(plan, slowdown))
         amend(runs[-1])
-        return runs[-1]
+        return runs[-1:]
 
-    search(Bench(found, run, budget, clock=lambda: float(len(runs)), purpose="plan"))
+    search(Evaluator(found, run, budget, clock=lambda: float(len(runs)), purpose="plan"))
     return found, record(found, "test", len(runs), budget), runs

@@ -4,8 +4,9 @@ import pytest
 from advice_helpers import SHARED, TRAIN, searched
 from rich.console import Console
 
-from emulab.cli.advising import exit_status, prepare
+from emulab.cli.advising import exit_status
 from emulab.errors import BadInput
+from emulab.tools.advise.consultation import prepare
 from emulab.tools.advise.evaluator import Stopped
 from emulab.tools.advise.output import print_advice, render_advice
 from emulab.tools.advise.wording import cautions, rows

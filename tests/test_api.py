@@ -20,14 +20,14 @@ assert not {"numpy", "pydantic", "yaml"} & set(sys.modules)
 print(emulab.load("incast").plan("dcqcn")[0]["hosts"])
 assert not {"mininet", "os_ken", "matplotlib", "distributed"} & set(sys.modules)
 try:
-    emulab.load("incast").run()
+    emulab.load("incast").run(engine="mininet")
 except emulab.BadInput as error:
     print(error.problems[0])
 """
     without_root = ["unshare", "--user"] if os.geteuid() == 0 else []
     command = [*without_root, sys.executable, "-B", "-c", script]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.stdout.startswith("5\nroot: a lab needs it"), done.stderr
+    assert done.stdout.startswith("5\nroot: Mininet needs it"), done.stderr
 
 
 def test_every_public_name_is_in_the_manual():

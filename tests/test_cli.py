@@ -29,9 +29,9 @@ def test_a_bad_scenario_starts_nothing(scenario_file, tmp_path):
 
 @pytest.mark.parametrize("verb", ["run", "doctor"])
 def test_without_root_nothing_starts_and_the_mend_is_named(verb, tmp_path):
-    done = emulab(verb, before=WITHOUT_ROOT, cwd=tmp_path)
+    done = emulab(verb, "--engine", "mininet", before=WITHOUT_ROOT, cwd=tmp_path)
     assert done.returncode == 2
-    assert "root: a lab needs it; run the command with sudo" in done.stdout + done.stderr
+    assert "root: Mininet needs it; run the command with sudo" in done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     assert not list(tmp_path.iterdir())
 
@@ -42,7 +42,9 @@ def test_plan_needs_no_root_and_imports_neither_the_lab_nor_the_apps(scenario_fi
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     done = emulab("plan", path, "--json", before=WITHOUT_ROOT, env=environment)
     assert json.loads(done.stdout)["variants"][0]["hosts"] == 8
-    assert not any(name in done.stderr for name in ("mininet", "os_ken", "cffi", "scapy"))
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "emulab.model.plan" in imported
+    assert not imported & {"mininet", "os_ken", "cffi", "scapy"}
 
 
 def test_list_names_what_is_shipped():
@@ -62,6 +64,7 @@ def test_run_py_knows_every_verb():
     [
         ("run incast", True),
         ("run --help", False),
+        ("run incast --engine sim", False),
         ("accept checkpoint-storm", True),
         ("plan incast", False),
         ("sweep incast", True),

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import emulab
 
-from emulab.cli.experiment import exit_status
+from emulab.cli.starting import exit_status
 from emulab.errors import BadInput
 from emulab.results.figures import probe_jitter
 from emulab.results.folder import ResultFolder, load_result

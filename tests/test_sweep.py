@@ -11,7 +11,9 @@ from typer.testing import CliRunner
 
 from emulab.cli.main import app
 from emulab.cli.sweeping import exit_status
+from emulab.engine import base
 from emulab.engine.mininet import shares
+from emulab.engine.session import Session
 from emulab.errors import BadInput
 from emulab.results.folder import load_result
 from emulab.results.summarise import new_result
@@ -20,7 +22,7 @@ from emulab.tools.sweep.axes import read_axes
 from emulab.tools.sweep.grid import make_grid
 from emulab.tools.sweep.local import ThisMachine
 from emulab.tools.sweep.page import render_page
-from emulab.tools.sweep.point import Order, Outcome, _run, failure, plan_again
+from emulab.tools.sweep.point import Order, Outcome, execute, failure, plan_again
 from emulab.tools.sweep.store import Row, Store
 from emulab.tools.sweep.table import as_csv
 
@@ -66,6 +68,7 @@ def test_values_split_at_their_own_commas_and_read_as_quantities(text, values, q
         (["--vary", f"{SIZE}=1,000"], "1,000 is ambiguous"),
         (["--vary", f"{SIZE}=1MB,1MB"], "1MB is listed twice"),
         (["--vary", f"{SIZE}=1MB,1000kB"], "1MB and 1000kB give the same scenario"),
+        (["--vary", "engine=sim,mininet"], "use --engine"),
         (["--vary", "seed=1,2"], "use --seed and --seeds"),
         (["--vary", f"{SIZE}=1MB", "--set", f"{SIZE}=2MB"], "would undo --set"),
         (["--vary", "nic.payload=512", "--vary", "nic={}"], "would undo --vary nic.payload"),
@@ -149,8 +152,8 @@ def test_a_folder_of_another_sweep_is_refused(scenario_file, tmp_path):
     assert "began with vary" in refusal(path, "--out", out, "--vary", f"{SIZE}=1MB,3MB")
     assert "began with seeds [1]" in refusal(*same, "--seeds", 2)
     assert "the scenario or --set has changed" in refusal(*same, "--set", "nic.payload=512")
-    with pytest.raises(BadInput, match="began with emulab"):
-        Store(out, dataclasses.replace(grid_of(path, vary), code="0.0.1"))
+    assert 'began with engine "sim"' in refusal(*same, "--engine", "mininet")
+    assert Store(out, dataclasses.replace(grid_of(path, vary), code="0.0.1")).other_code
     app_file.write_text("# two")
     assert "app.py differs" in refusal(*same)
     assert (out / "sweep.json").read_bytes() == before
@@ -162,7 +165,9 @@ def test_a_point_whose_app_has_changed_fails_and_starts_no_lab(scenario_file, tm
     (tmp_path / "app.py").write_text("# one")
     grid = grid_of(scenario_file(controller={"apps": ["app.py"]}))
     (tmp_path / "app.py").write_text("# two")
-    (run,) = json.loads(_run(Order(grid.points[0], grid.files, grid.code), 0).result)["runs"]
+    with Session("sim") as session:
+        done = execute(Order(grid.points[0], grid.files, grid.code), session)
+    (run,) = json.loads(done.result)["runs"]
     assert run["status"] == "failed"
     assert run["messages"] == [f"since the sweep began, {tmp_path}/app.py differs"]
 
@@ -266,12 +271,13 @@ def test_further_keys_make_lines_and_then_charts(scenario_file):
 
 def test_labs_get_two_cpus_each_and_wait_for_them(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(9000, 9005)))
-    monkeypatch.setattr(shares, "_QUOTA", Path(os.devnull))
-    assert ThisMachine(None, print).labs == 2
+    monkeypatch.setattr(base, "_QUOTA", Path(os.devnull))
+    assert [ThisMachine(engine, None, print).labs for engine in ("mininet", "sim")] == [2, 5]
     stop = threading.Event()
-    with shares.share(stop, stop.set) as first, shares.share(stop, stop.set) as second:
+    waiting = 2, stop.is_set, stop.set
+    with shares.share(*waiting) as first, shares.share(*waiting) as second:
         assert len({*first, *second}) == 4
-        with shares.share(stop, stop.set) as third:
+        with shares.share(*waiting) as third:
             assert third == []
-    with shares.share(threading.Event(), pytest.fail) as later:
+    with shares.share(2, stop.is_set, pytest.fail) as later:
         assert later == first

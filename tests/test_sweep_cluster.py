@@ -47,7 +47,7 @@ def test_a_worker_with_an_open_door_other_code_or_other_files_is_unfit(tmp_path)
     server = SimpleNamespace(listeners=doors, state=SimpleNamespace(nthreads=1))
     (tmp_path / "law.py").write_text("# theirs")
     files = {str(tmp_path / name): "ours" for name in ("trace.json", "law.py")}
-    faults, _ = asyncio.run(worker.examine_worker("0.0.1", files, server))
+    faults, _ = asyncio.run(worker.examine_worker("0.0.1", files, "sim", False, server))
     expected = ("listens on tcp://", "the sweep 0.0.1", "trace.json is missing", "law.py differs")
     assert all(words in fault for words, fault in zip(expected, faults[:4], strict=True))
     (fault,) = worker.examine_scheduler(digests.of_code(), server)

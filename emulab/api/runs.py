@@ -33,6 +33,7 @@ class Run:
     def __init__(self, stored: fmt.Run) -> None:
         self.variant: str = stored.variant
         self.seed: int = stored.seed
+        self.engine: str = stored.engine
         self.status: str = stored.status
         self.verdict: str = stored.fidelity.verdict
         self.is_sound: bool = is_sound(stored)
@@ -73,7 +74,7 @@ class Run:
 
 
 class Result:
-    """The runs of an experiment, in the order in which they ran."""
+    """The runs of an experiment, variant by variant and seed by seed."""
 
     def __init__(self, runs: Sequence[fmt.Run]) -> None:
         self._runs = [Run(run) for run in runs]

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from emulab.cli.common import ScenarioArgument, SetOption, VariantOption
+from emulab.cli.common import EngineOption, ScenarioArgument, SetOption, VariantOption
+from emulab.cli.starting import begin
 
 
 def accept(
@@ -32,12 +33,14 @@ def accept(
     steps: Annotated[
         list[int] | None, typer.Option("--step", metavar="N", min=1, max=5, help="Only this step.")
     ] = None,
+    engine: EngineOption = None,
 ) -> None:
     """Put each variant through the five-step acceptance plan, and save a baseline."""
+    asked = begin(engine)
     from emulab.cli.acceptance import run_acceptance
+    from emulab.tools.accept.examination import Examination, Request
 
-    raise typer.Exit(
-        run_acceptance(
-            scenario, settings or [], variants or [], out, baseline, limits or [], steps or []
-        )
+    request = Request(
+        scenario, settings or [], variants or [], baseline, limits or [], steps or [], asked
     )
+    raise typer.Exit(run_acceptance(Examination(request), out))

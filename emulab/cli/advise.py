@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from emulab.cli.common import ScenarioArgument, SetOption, VariantOption
+from emulab.cli.common import EngineOption, ScenarioArgument, SetOption, VariantOption
+from emulab.cli.starting import begin
 
 
 def advise(
@@ -28,10 +29,14 @@ def advise(
             metavar="DIR", help="The advice's folder. Default: results/NAME-advice-DATE-TIME."
         ),
     ] = None,
+    engine: EngineOption = None,
 ) -> None:
     """Find the bottleneck, try the remedies that fit, rank them, and write the best scenario."""
+    asked = begin(engine)
     from emulab.cli.advising import give_advice
+    from emulab.tools.advise.consultation import prepare
 
-    raise typer.Exit(
-        give_advice(scenario, settings or [], variants or [], budget, most_slowdown, out)
-    )
+    chosen = variants or []
+    found, seconds, choice = prepare(scenario, settings or [], chosen, budget, most_slowdown, asked)
+    title = ", ".join([found.plan.scenario.name, *chosen[:1]])
+    raise typer.Exit(give_advice(found, title, seconds, choice, out))

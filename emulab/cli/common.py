@@ -20,6 +20,10 @@ class Exit(enum.IntEnum):
     INTERRUPTED = 130
 
 
+class Engine(str, enum.Enum):
+    AUTO, MININET, SIM = "auto", "mininet", "sim"
+
+
 ScenarioArgument = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A scenario file, or a shipped name.")
 ]
@@ -29,6 +33,10 @@ SetOption = Annotated[
 ]
 VariantOption = Annotated[
     list[str] | None, typer.Option("--variant", metavar="NAME", help="Only this variant.")
+]
+EngineOption = Annotated[
+    Engine | None,
+    typer.Option(case_sensitive=False, help="What runs it. Default: the scenario's, or auto."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -41,6 +49,11 @@ def console(stderr: bool = False) -> Console:
 def say(*lines: str, stderr: bool = False) -> None:
     for line in lines:
         console(stderr).print(line, soft_wrap=True)
+
+
+def tell(*lines: object) -> None:
+    """Print what is no part of a verb's result."""
+    say(*map(str, lines), stderr=True)
 
 
 def figure_format(figure: Path) -> str:

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from emulab.cli.common import console, say
+from emulab.cli.common import EngineOption, console, say
+from emulab.cli.starting import begin
 
 app = typer.Typer(
     help="Exercises for a course: list, start, check, submit and grade them.",
@@ -59,15 +60,18 @@ def start(
     exercise = find_exercise(name)
     folder = folder or Path(exercise.name)
     start_work(exercise, folder)
-    say(f"Read {folder / TEXT}. Then, as root: emulab lab check {shlex.quote(str(folder))}")
+    say(f"Read {folder / TEXT}. Then: emulab lab check {shlex.quote(str(folder))}")
 
 
 @app.command()
-def check(folder: WorkArgument = Path(), exercise: ExerciseOption = None) -> None:
-    """Run your work on a lab, and say what is still wrong. Needs root."""
+def check(
+    folder: WorkArgument = Path(), exercise: ExerciseOption = None, engine: EngineOption = None
+) -> None:
+    """Run your work, and say what is still wrong."""
+    asked = begin(engine)
     from emulab.cli.lab_check import check_work
 
-    raise typer.Exit(check_work(folder, exercise))
+    raise typer.Exit(check_work(folder, exercise, asked))
 
 
 @app.command()
@@ -78,7 +82,7 @@ def submit(
         Path | None, typer.Option(metavar="FILE", help="Default: DIR/EXERCISE-NAME.zip.")
     ] = None,
     unchecked: Annotated[
-        bool, typer.Option("--unchecked", help="Hand in no result, if you cannot run a lab.")
+        bool, typer.Option("--unchecked", help="Hand in no result, if you cannot run it here.")
     ] = False,
     exercise: ExerciseOption = None,
 ) -> None:
@@ -98,10 +102,13 @@ def grade(
     ] = None,
     rerun: Annotated[
         bool,
-        typer.Option("--rerun", help="Run the work again: students' code, as root. Use a VM."),
+        typer.Option("--rerun", help="Run the work again: students' code, as you. Use a VM."),
     ] = False,
+    engine: EngineOption = None,
 ) -> None:
     """Judge each submission in a folder, and write a CSV file."""
     from emulab.cli.lab_grade import grade_folder
 
-    raise typer.Exit(grade_folder(folder, out, exercises or [], rerun))
+    raise typer.Exit(
+        grade_folder(folder, out, exercises or [], rerun, engine.value if engine else None)
+    )

@@ -1,41 +1,28 @@
-"""The work of `emulab lab check`."""
+"""What `emulab lab check` prints."""
 
 from pathlib import Path
 
-from emulab.cli.common import Exit, say
-from emulab.cli.experiment import run_plans
-from emulab.cli.starting import check_machine
-from emulab.errors import BadInput
+from emulab.cli.common import Exit, say, tell
+from emulab.cli.running import run_plans
 from emulab.results.folder import ResultFolder
-from emulab.tools.course.answers import read_answers
 from emulab.tools.course.judge import Judge, Judgement
-from emulab.tools.course.trials import as_kept, plan_runs, refuse_departures, staged
+from emulab.tools.course.trials import as_kept, plan_check, staged
 from emulab.tools.course.work import open_work
 
 _INDENT = " " * 9
 
 
-def check_work(folder: Path, exercise: str | None) -> Exit:
+def check_work(folder: Path, exercise: str | None, engine: str | None) -> Exit:
     work = open_work(folder, exercise)
     judge = Judge(work.exercise)
     with staged(work) as stage:
-        try:
-            read_answers(work.exercise, work.files)
-            problems = []
-        except BadInput as error:
-            problems = list(error.problems)
-        try:
-            refuse_departures(work, stage)
-        except BadInput as error:
-            problems += error.problems
-        check_machine(problems)
+        choice = plan_check(work, stage, engine)
         for name in work.unused_changes():
-            say(f"{name} is not handed in, so the check has the exercise's own copy.", stderr=True)
-        plans = plan_runs(work.exercise, stage, "run")
+            tell(f"{name} is not handed in, so the check has the exercise's own copy.")
         runs, status = run_plans(
-            plans, ResultFolder(work.next_check()), lambda run: as_kept(run, work, stage)
+            choice, ResultFolder(work.next_check()), lambda run: as_kept(run, work, stage)
         )
-    if status == Exit.INTERRUPTED or len(runs) < len(plans):
+    if status == Exit.INTERRUPTED or len(runs) < len(choice.plans):
         return status
     judgement = judge.judge(work.files, runs)
     say("")

@@ -1,17 +1,23 @@
-"""The work of `emulab lab grade`."""
+"""What `emulab lab grade` prints."""
 
+import functools
 import os
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
-from emulab.cli.common import Exit, save, say
+from emulab.cli.common import Exit, save, say, tell
 from emulab.errors import BadInput
 from emulab.tools.course.catalogue import known_folders
 from emulab.tools.course.gradebook import as_csv, printable, remarks
 from emulab.tools.course.grading import Grade, Grader, Rerun, submitted_files
 
 
-def grade_folder(folder: Path, out: Path, own_exercises: list[Path], again: bool) -> Exit:
+def grade_folder(
+    folder: Path, out: Path, own_exercises: list[Path], again: bool, engine: str | None = None
+) -> Exit:
+    if engine and not again:
+        raise BadInput("--engine is for --rerun")
     if os.path.lexists(out):
         raise BadInput(f"{out} exists and is never overwritten; choose another --out")
     if not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
@@ -19,7 +25,7 @@ def grade_folder(folder: Path, out: Path, own_exercises: list[Path], again: bool
     exercises = known_folders(own_exercises)
     if not (paths := submitted_files(folder)):
         raise BadInput(f"{folder} holds no submissions")
-    grader = Grader(exercises, _rerunner() if again else None)
+    grader = Grader(exercises, _rerunner(paths, exercises, engine) if again else None)
     grades: list[Grade] = []
     status = Exit.DONE
     try:
@@ -36,10 +42,10 @@ def grade_folder(folder: Path, out: Path, own_exercises: list[Path], again: bool
     return status
 
 
-def _rerunner() -> Rerun:
-    from emulab.cli.lab_rerun import rerun
-    from emulab.cli.starting import check_machine
+def _rerunner(paths: list[Path], exercises: Mapping[str, Path], engine: str | None) -> Rerun:
+    from emulab.tools.course.rerun import choose_engines, rerun
 
-    check_machine([])
-    say("Running students' code as root.", stderr=True)
-    return rerun
+    choices = choose_engines(paths, exercises, engine)
+    tell(*(f"{name}: {choice}" for name, choice in choices.items()))
+    tell(f"Running students' code as {'you' if os.geteuid() else 'root'}.")
+    return functools.partial(rerun, engine=engine)

@@ -1,67 +1,23 @@
-"""The work of `emulab lab submit`."""
+"""What `emulab lab submit` prints."""
 
-import contextlib
-import itertools
 import os
-import re
 from pathlib import Path
 
 from emulab.cli.common import save, say
 from emulab.cli.lab_check import print_judgement
 from emulab.errors import BadInput
-from emulab.results.folder import RESULT, load_result
-from emulab.results.format import Result
-from emulab.tools.course.answers import read_answers
-from emulab.tools.course.gradebook import printable
-from emulab.tools.course.judge import Judge
-from emulab.tools.course.submission import LONGEST_NAME, Cover, Submission, pack
-from emulab.tools.course.trials import is_run_of, refuse_departures, staged
-from emulab.tools.course.work import Work, open_work
+from emulab.tools.course.submission import pack
+from emulab.tools.course.submit import free_name, gather
 
 
 def submit_work(
     folder: Path, exercise: str | None, student: str, out: Path | None, unchecked: bool
 ) -> None:
-    if not 0 < len(student := printable(student)) <= LONGEST_NAME:
-        raise BadInput(f"--name must have 1 to {LONGEST_NAME} characters")
     if out and os.path.lexists(out):
         raise BadInput(f"{out} exists and is never overwritten; choose another --out")
-    work = open_work(folder, exercise)
-    read_answers(work.exercise, work.files)
-    with staged(work) as stage:
-        refuse_departures(work, stage)
-    result = None
-    if unchecked:
-        say("No result goes with it, so your instructor must grade it with --rerun.")
+    submission, judgement = gather(folder, exercise, student, unchecked)
+    if judgement:
+        print_judgement(submission.cover.exercise, judgement)
     else:
-        result = _latest_result(work)
-        judgement = Judge(work.exercise).judge(work.files, result.runs)
-        if judgement.refusals:
-            raise BadInput(*judgement.refusals, "A grader would refuse this; check it again.")
-        print_judgement(work.exercise.name, judgement)
-    cover = Cover(student=student, exercise=work.exercise.name)
-    save(out or _free_name(folder, cover), pack(Submission(cover, work.files, result)))
-
-
-def _latest_result(work: Work) -> Result:
-    """Return the result of the latest check that ran these very files to its end."""
-    rules = work.exercise.rules
-    for folder in reversed(work.checks()):
-        with contextlib.suppress(BadInput):  # a check that was cut short may have none
-            runs = (result := load_result(folder / RESULT)).runs
-            if len(runs) == len(rules.trials) + len(rules.references) and all(
-                run.status != "interrupted" and is_run_of(run, work.exercise, work.files)
-                for run in runs
-            ):
-                return result
-    raise BadInput(
-        f"no finished check in {work.folder} is of the present "
-        f"{' and '.join(work.exercise.run_files)}; run `emulab lab check` first, "
-        "or add --unchecked if you cannot run a lab"
-    )
-
-
-def _free_name(folder: Path, cover: Cover) -> Path:
-    stem = re.sub(r"\W+", "-", f"{cover.exercise} {cover.student}").strip("-")[:60]
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(path for name in names if not os.path.lexists(path := folder / f"{name}.zip"))
+        say("No result goes with it, so your instructor must grade it with --rerun.")
+    save(out or free_name(folder, submission.cover), pack(submission))

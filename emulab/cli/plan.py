@@ -1,6 +1,5 @@
 """emulab plan"""
 
-import functools
 import itertools
 import json
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from emulab.cli.common import (
+    EngineOption,
     JsonOption,
     ScenarioArgument,
     SetOption,
@@ -17,6 +17,7 @@ from emulab.cli.common import (
     figure_format,
     save,
     say,
+    tell,
 )
 from emulab.errors import BadInput
 from emulab.units import parse_time, show_size, show_time
@@ -30,10 +31,10 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
 
     yield f"  hosts {facts['hosts']}, switches {facts['switches']}, links {facts['links']}"
     for name, network in facts["networks"].items():
-        parts = [
-            f"{network['link_Gbps']:g} Gb/s" + " InfiniBand" * (network["type"] == "infiniband")
-        ]
-        parts += [f"VLAN {network['vlan']}"] * bool(network["vlan"])
+        rate = f"{network['link_Gbps']:g} Gb/s"
+        parts = [f"{rate} InfiniBand" if network["type"] == "infiniband" else rate]
+        if network["vlan"]:
+            parts.append(f"VLAN {network['vlan']}")
         if "shares" in network:
             parts.append(f"on the switches of {network['shares']}")
         elif network["oversubscription"]:
@@ -58,15 +59,17 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
             continue
         least = show_time(job["least_round_us"] / 1e6)
         rounds = "" if job["rounds"] == 1 else f"{job['rounds']:,} x "
-        scaled = f", scaled to {show_scale(job['scale'])}" * (job["scale"] < 1)
+        scaled = f", scaled to {show_scale(job['scale'])}" if job["scale"] < 1 else ""
         memory = job["memory_bytes"] and f"; a GPU holds {show_size(job['memory_bytes'])}"
         yield (
             f"  job {name} ({job['kind']}{scaled}): {show_size(job['bytes'])} in "
             f"{job['packets']:,} packets, at least {rounds}{least}{memory or ''}"
         )
-    clock = ["elastic clock"] * (facts["clock"] == "elastic")
+    clock = []
+    if facts["clock"] == "elastic":
+        clock.append("on sim" if facts["engine"] == "sim" else "elastic clock")
     if facts["dilation"]:
-        clock.append(f"dilation {facts['dilation']:,}" + " while TCP runs" * bool(clock))
+        clock.append(f"dilation {facts['dilation']:,}{' while TCP runs' if clock else ''}")
     if facts["train_packets"] > 1:
         clock.append(f"trains of {facts['train_packets']} packets")
     yield f"  {', '.join(clock)}, about {facts['expected_wall_seconds']:,.1f} s of wall time"
@@ -84,30 +87,43 @@ def plan(
     budget: Annotated[
         str | None, typer.Option(metavar="TIME", help="Propose a scale for this wall time.")
     ] = None,
+    engine: EngineOption = None,
 ) -> None:
     """Check a scenario, and print its fabric, traffic, lower bounds and expected wall time."""
+    from emulab.engine.choice import Choice, consider
     from emulab.model.budget import proposal
     from emulab.model.describe import facts
     from emulab.model.lint import pitfalls
-    from emulab.model.plan import SHRINK, make_plans
+    from emulab.model.plan import SHRINK, Plan, engine_setting, make_draft
+    from emulab.scenario.training_jobs import Computing
 
     file_format = figure_format(figure) if figure else ""
     try:
         seconds = parse_time(budget) if budget else _USUAL_BUDGET
     except ValueError as error:
         raise BadInput(f"--budget: {error}") from None
-    plan_at = functools.partial(make_plans, scenario, settings or (), variants or (), "plan")
+    given = [*(settings or ()), *engine_setting(engine.value if engine else None)]
+
+    def choice_at(scale: float | None) -> Choice:
+        return consider(make_draft(scenario, given, variants or (), "plan", scale))
+
+    def plan_at(scale: float) -> list[Plan]:
+        return choice_at(scale).plans
+
     try:
-        planned = plan_at()
+        choice = choice_at(None)
     except BadInput as error:
         if not all(SHRINK in problem for problem in error.problems):
             raise
         raise BadInput(*error.problems, *proposal(plan_at, seconds)["lines"]) from None
-    can_shrink = any(job.kind in ("training", "replay") for each in planned for job in each.jobs)
+    planned = choice.plans
+    jobs = (job for each in planned for job in each.scenario.jobs.values())
+    can_shrink = any(isinstance(job, Computing) for job in jobs)
     if budget and not can_shrink:
         raise BadInput("--budget: only training and replay jobs have a scale, and there is none")
     is_over = sum(each.wall_seconds for each in planned) > seconds
     proposed = proposal(plan_at, seconds) if can_shrink and (budget or is_over) else None
+    tell(choice, *(f"To run it here: {fault}" for fault in choice.faults))
     if figure:
         from emulab.results.fabric import planned_links
         from emulab.results.report.drawing import fabric_drawing
@@ -122,18 +138,15 @@ def plan(
     plans: list[dict[str, Any]] = [facts(each) | {"warnings": pitfalls(each)} for each in planned]
     total = round(sum(each["expected_wall_seconds"] for each in plans), 2)
     if as_json:
-        print(
-            json.dumps(
-                {"variants": plans, "expected_wall_seconds": total, "proposal": proposed}, indent=1
-            )
-        )
+        whole = {"variants": plans, "expected_wall_seconds": total, "proposal": proposed}
+        print(json.dumps({"engine": choice.engine} | whole, indent=1))
         return
     for name, seeds in itertools.groupby(plans, lambda each: each["variant"]):
         first, *others = seeds
         say(f"{name}, for each of {len(others) + 1} seeds" if others else name, *_lines(first))
     setup = max(each["expected_setup_wall_seconds"] for each in plans)
     say(
-        f"Expect {total:,.0f} s of traffic in all, and up to {setup:,.0f} s to bring each lab up. "
+        f"Expect {total:,.0f} s of traffic in all, and up to {setup:,.0f} s to set each run up. "
         "Packets that are sent again add to it."
     )
     say(*(proposed["lines"] if proposed else ()))

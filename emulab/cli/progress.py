@@ -1,22 +1,40 @@
-"""Shows a run's progress: a bar on a terminal, and plain lines elsewhere."""
+"""Shows the progress of runs: a bar for each on a terminal, and plain lines elsewhere."""
 
+import threading
 import time
-from types import TracebackType
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
-from emulab.cli.common import console
+from emulab.cli.common import console, say
 from emulab.engine import observation
+from emulab.engine.base import Watcher
+from emulab.model.plan import Plan
 from emulab.units import show_time
 
+if TYPE_CHECKING:
+    from emulab.results.prometheus.exporter import Exporter
+
+WAITING = "Waiting for CPUs that other labs have."
 _LINE_WALL_SECONDS = 10
 _SHARE_FOR_ESTIMATE = 0.03
 
 
-class ProgressDisplay:
-    def __init__(self) -> None:
+@dataclass
+class _Running:
+    task: TaskID
+    began: float | None = None
+    last_line: float = 0.0
+
+
+class ProgressDisplay(Watcher):
+    """The bars are on show only while something runs. It passes all on to an exporter."""
+
+    def __init__(self, exporter: "Exporter | None" = None) -> None:
+        self._exporter, self.wants_readings = exporter, exporter is not None
         self._console = console(stderr=True)
-        self._bar = Progress(
+        self._bars = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=24),
             TaskProgressColumn(),
@@ -24,40 +42,59 @@ class ProgressDisplay:
             console=self._console,
             transient=True,
             refresh_per_second=4,
-            disable=not self._console.is_terminal,
+            redirect_stdout=False,
         )
-        self._task = self._bar.add_task("", total=1, state="")
-        self._variant = ""
-        self._began: float | None = None
-        self._last_line = 0.0
+        self._running: dict[int, _Running] = {}  # by the plan's id
+        self._lock = threading.RLock()
 
-    def __enter__(self) -> "ProgressDisplay":
-        self._bar.start()
-        return self
+    def _show_bars(self, wanted: bool) -> None:
+        if wanted and self._console.is_terminal:
+            self._bars.live.start(refresh=True)
+        else:
+            self._bars.live.stop()
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        if self._console.is_terminal:
-            self._bar.stop()
+    def say(self, *lines: str) -> None:
+        """Print on standard output, above the bars."""
+        with self._lock:
+            self._show_bars(False)
+            say(*lines)
+            self._show_bars(bool(self._running))
 
-    def say(self, line: str) -> None:
-        self._console.print(f"{self._variant}: {line}", soft_wrap=True)
+    def tell(self, line: str) -> None:
+        with self._lock:
+            self._console.print(line, soft_wrap=True)
+
+    def on_wait(self) -> None:
+        self.tell(WAITING)
 
     def on_attempt(self, attempt: observation.Attempt, before: observation.Verdict | None) -> None:
-        self._variant, self._began = attempt.plan.variant, None
+        plan = attempt.plan
         if before:
-            self.say(f"{before.reasons[0]}; running it again at a slower clock")
-        self._bar.reset(self._task, description=self._variant, state="bringing the lab up")
+            self.on_end(plan)
+            self.tell(f"{plan.variant}: {before.reasons[0]}; running it again at a slower clock")
+        with self._lock:
+            task = self._bars.add_task(plan.variant, total=1, state="setting up")
+            self._running[id(plan)] = _Running(task)
+            self._show_bars(True)
+        if self._exporter:
+            self._exporter.on_attempt(attempt, before)
 
-    def on_progress(self, progress: observation.Progress) -> None:
-        now = time.monotonic()
-        if self._began is None:
-            self._began = self._last_line = now
+    def on_progress(self, plan: Plan, progress: observation.Progress) -> None:
+        now, own = time.monotonic(), self._running[id(plan)]
+        if own.began is None:
+            own.began = own.last_line = now
         state = f"{show_time(progress.seconds)} emulated"
         if (share := min(progress.share_done, 1)) >= _SHARE_FOR_ESTIMATE:
-            state += f", about {(now - self._began) * (1 - share) / share:,.0f} s left"
-        self._bar.update(self._task, completed=share, state=state)
-        if not self._console.is_terminal and now - self._last_line > _LINE_WALL_SECONDS:
-            self._last_line = now
-            self.say(f"{share:.0%}, {state}")
+            state += f", about {(now - own.began) * (1 - share) / share:,.0f} s left"
+        self._bars.update(own.task, completed=share, state=state)
+        if not self._console.is_terminal and now - own.last_line > _LINE_WALL_SECONDS:
+            own.last_line = now
+            self.tell(f"{plan.variant}: {share:.0%}, {state}")
+        if self._exporter:
+            self._exporter.on_progress(progress)
+
+    def on_end(self, plan: Plan) -> None:
+        with self._lock:
+            if own := self._running.pop(id(plan), None):
+                self._bars.remove_task(own.task)
+            self._show_bars(bool(self._running))

@@ -1,11 +1,20 @@
 """emulab run"""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from emulab.cli.common import DEFAULT_SCENARIO, ScenarioArgument, SetOption, VariantOption
+from emulab.cli.common import (
+    DEFAULT_SCENARIO,
+    EngineOption,
+    ScenarioArgument,
+    SetOption,
+    VariantOption,
+    tell,
+)
+from emulab.cli.starting import begin
 
 
 def run(
@@ -25,9 +34,28 @@ def run(
             metavar="PORT", min=1, max=65535, help="Serve Prometheus metrics on loopback."
         ),
     ] = None,
+    engine: EngineOption = None,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Write result.json only.")] = False,
 ) -> None:
-    """Run each variant on a lab, print a table, and write result.json and report.html."""
-    from emulab.cli.experiment import run_experiment
+    """Run each variant, print a table, and write result.json and report.html."""
+    asked = begin(engine)
+    from emulab.cli.running import run_plans
+    from emulab.engine.choice import choose, with_machine_faults
+    from emulab.model.plan import engine_setting, make_draft
+    from emulab.results.folder import ResultFolder
 
-    settings = [*(settings or ()), *([] if seed is None else [f"seed={seed}"])]
-    raise typer.Exit(run_experiment(scenario, settings, variants or [], out, metrics))
+    given = [*(settings or ()), *([] if seed is None else [f"seed={seed}"]), *engine_setting(asked)]
+    with with_machine_faults(asked):
+        draft = make_draft(scenario, given, variants or (), "run")
+    choice = choose(draft)
+    with contextlib.ExitStack() as stack:
+        exporter = None
+        if metrics:
+            from emulab.results.prometheus.exporter import Exporter
+
+            exporter = stack.enter_context(Exporter(metrics))
+        folder = ResultFolder(out) if out else ResultFolder.fresh(choice.plans[0].scenario.name)
+        if exporter:
+            tell(f"Serving metrics at {exporter.url}")
+        _, status = run_plans(choice, folder, exporter=exporter, with_report=not no_report)
+    raise typer.Exit(status)

@@ -1,13 +1,10 @@
 """emulab shell"""
 
-import signal
-import subprocess
-from multiprocessing.connection import Pipe
 from typing import Annotated
 
 import typer
 
-from emulab.cli.common import Exit, ScenarioArgument, SetOption, say
+from emulab.cli.common import EngineOption, Exit, ScenarioArgument, SetOption, say, tell
 
 
 def shell(
@@ -16,31 +13,22 @@ def shell(
     variant: Annotated[
         str | None, typer.Option(metavar="NAME", help="The variant. Default: the first.")
     ] = None,
+    engine: EngineOption = None,
 ) -> None:
     """Open the Mininet prompt on a live lab."""
-    from emulab.cli.starting import await_cpu, checked_plans
-    from emulab.engine.mininet import sandbox
-    from emulab.engine.observation import Attempt
+    from emulab.cli.progress import WAITING
+    from emulab.engine.choice import choose, with_machine_faults
+    from emulab.engine.mininet.engine import open_shell
+    from emulab.model.plan import engine_setting, make_draft
 
-    plan, *others = checked_plans(scenario, settings or [], [variant] if variant else [], "shell")
+    given = [*(settings or ()), *engine_setting(engine.value if engine else None)]
+    with with_machine_faults("mininet"):
+        draft = make_draft(scenario, given, [variant] if variant else [], "shell")
+    tell(choice := choose(draft))
+    plan, *others = choice.plans
     if others:
         say(f"Using the variant {plan.variant}, with seed {plan.scenario.seed}.")
     if plan.scenario.capture:
         say("The shell saves no files, so only `run` writes this scenario's captures.")
-    claim = await_cpu()
-    ours, theirs = Pipe()
-    # Ctrl-C is for the command at the prompt. Unlike SIG_IGN, a handler is not inherited.
-    signal.signal(signal.SIGINT, lambda *_: None)
-    with subprocess.Popen(
-        sandbox.command("emulab.cli.prompt", str(theirs.fileno())),
-        env=sandbox.environment(),
-        pass_fds=[theirs.fileno()],
-    ) as process:
-        theirs.close()
-        try:
-            ours.send(Attempt(plan, plan.dilation, claim.cpu, may_abandon=False))
-            while ours.recv():  # its progress, which nobody watches here
-                pass
-        except (EOFError, ConnectionError):
-            pass
-    raise typer.Exit(Exit.FAILED if process.returncode else Exit.DONE)
+    status = open_shell(plan, "emulab.cli.prompt", lambda: tell(WAITING))
+    raise typer.Exit(Exit.FAILED if status else Exit.DONE)

@@ -1,44 +1,23 @@
-"""What every verb that starts a lab does first."""
+"""What every verb that runs does first."""
 
 import signal
 import threading
-import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from emulab.cli.common import say
-from emulab.engine.mininet import cpus
-from emulab.engine.mininet.prerequisites import examine
-from emulab.errors import BadInput
-from emulab.model.plan import Plan, Purpose, make_plans
+from emulab.cli.common import Engine, Exit
 
-_CPU_WAIT_WALL_SECONDS = 24 * 3600
+if TYPE_CHECKING:
+    from emulab.results.format import Run
 
 
-def check_machine(problems: list[str]) -> None:
-    """Raise BadInput with the given problems and the machine's own, if there are any."""
-    problems = problems + [str(each) for each in examine(try_kernel=not problems) if each.fault]
-    if problems:
-        raise BadInput(*problems)
+def begin(engine: Engine | None) -> str | None:
+    """Have a worker of sim do its imports beside this process's own. Return the engine's name."""
+    if engine != Engine.MININET:
+        from emulab.engine.sim.launch import start_early
 
-
-def checked_plans(
-    scenario: str, settings: list[str], variants: list[str], purpose: Purpose
-) -> list[Plan]:
-    try:
-        plans, problems = make_plans(scenario, settings, variants, purpose), []
-    except BadInput as error:
-        plans, problems = [], list(error.problems)
-    check_machine(problems)
-    return plans
-
-
-def await_cpu() -> cpus.CpuClaim:
-    for waited in range(_CPU_WAIT_WALL_SECONDS):
-        if claim := cpus.claim_cpu():
-            return claim
-        if not waited:
-            say("Other labs have every CPU. Waiting for one to end.", stderr=True)
-        time.sleep(1)
-    raise BadInput("no CPU came free within a day")
+        start_early()
+    return engine.value if engine else None
 
 
 def stop_on_signals() -> threading.Event:
@@ -48,3 +27,11 @@ def stop_on_signals() -> threading.Event:
         if signal_number != signal.SIGHUP or signal.getsignal(signal_number) != signal.SIG_IGN:
             signal.signal(signal_number, lambda *_: stop.set())
     return stop
+
+
+def exit_status(runs: Sequence["Run"], interrupted: bool) -> Exit:
+    if interrupted:
+        return Exit.INTERRUPTED
+    if any(run.status != "complete" for run in runs):
+        return Exit.FAILED
+    return Exit.INVALID if any(run.fidelity.verdict != "valid" for run in runs) else Exit.DONE

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from emulab.cli.common import ScenarioArgument, SetOption, VariantOption
+from emulab.cli.common import EngineOption, ScenarioArgument, SetOption, VariantOption
 
 
 def sweep(
@@ -28,11 +28,9 @@ def sweep(
         bool, typer.Option("--retry", help="Also run the failed and invalid points again.")
     ] = False,
     labs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="At most this many labs at once.")
+        int | None, typer.Option(metavar="N", min=1, help="At most this many points at once.")
     ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check and list the points. It needs no root.")
-    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and list the points.")] = False,
     scheduler: Annotated[
         str | None, typer.Option(metavar="tls://HOST:PORT", help="Run on this Dask scheduler.")
     ] = None,
@@ -41,6 +39,7 @@ def sweep(
     ] = None,
     tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="Your certificate.")] = None,
     tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its key.")] = None,
+    engine: EngineOption = None,
 ) -> None:
     """Run a grid of settings, variants and seeds, and write sweep.csv and sweep.html."""
     from emulab.cli.sweeping import Request, run_sweep
@@ -51,5 +50,8 @@ def sweep(
     given = [f"{key}={n}" for key, n in (("seed", seed), ("seeds", seeds)) if n is not None]
     settings = [*(settings or ()), *given]
     axes = read_axes(vary or (), settings)
-    request = Request(scenario, axes, settings, variants or [], out, retry, labs, access, dry_run)
+    asked = engine.value if engine else None
+    request = Request(
+        scenario, axes, settings, variants or [], out, retry, labs, access, dry_run, asked
+    )
     raise typer.Exit(run_sweep(request))

@@ -1,30 +1,27 @@
-"""The work of `emulab sweep`: check all, then run what the folder lacks."""
+"""What `emulab sweep` prints."""
 
 import contextlib
 import shlex
-import threading
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from emulab.cli.common import Exit, say
-from emulab.cli.starting import check_machine, stop_on_signals
+from emulab.cli.common import Exit, say, tell
+from emulab.cli.starting import stop_on_signals
 from emulab.errors import BadInput, LabError
-from emulab.results.folder import ResultFolder, write_whole
+from emulab.model.plan import Purpose, engine_setting
+from emulab.results.folder import ResultFolder
 from emulab.tools.course.gradebook import printable
 from emulab.tools.sweep.axes import Axis
 from emulab.tools.sweep.cluster import Cluster
+from emulab.tools.sweep.filling import lacking, run_points, write_table_and_page
 from emulab.tools.sweep.grid import Grid, Point, make_grid
 from emulab.tools.sweep.local import ThisMachine
-from emulab.tools.sweep.manifest import MANIFEST, check_folder
-from emulab.tools.sweep.point import Order
+from emulab.tools.sweep.manifest import MANIFEST, Beginning, check_folder
 from emulab.tools.sweep.store import PAGE, TABLE, Row, Store
-from emulab.tools.sweep.table import as_csv
 from emulab.tools.sweep.tls import Access
 
-_TABLE_WALL_SECONDS = 2  # a large table is not written again for each point
 _LONGEST_REMARK = 300
 
 
@@ -39,25 +36,11 @@ class Request:
     labs: int | None
     access: Access | None
     dry_run: bool
+    engine: str | None
 
 
 def _tell(line: str) -> None:
-    say(printable(line), stderr=True)
-
-
-def _checked_grid(request: Request) -> Grid:
-    if request.retry and not (request.out and (request.out / MANIFEST).exists()):
-        raise BadInput("--retry needs the --out of a sweep that has begun")
-    grid = make_grid(
-        request.scenario,
-        request.axes,
-        request.settings,
-        request.variants,
-        "plan" if request.dry_run else "run",
-    )
-    if request.out:
-        check_folder(request.out, grid)
-    return grid
+    tell(printable(line))
 
 
 def _estimate(points: Sequence[Point], labs: int) -> str:
@@ -68,80 +51,92 @@ def _estimate(points: Sequence[Point], labs: int) -> str:
 
 
 def run_sweep(request: Request) -> Exit:
-    grid = _checked_grid(request)
+    if request.retry and not (request.out and (request.out / MANIFEST).exists()):
+        raise BadInput("--retry needs the --out of a sweep that has begun")
+    settings = [*request.settings, *engine_setting(request.engine)]
+    purpose: Purpose = "plan" if request.dry_run else "run"
+    grid = make_grid(
+        request.scenario, request.axes, settings, request.variants, purpose, bool(request.access)
+    )
+    if request.out and (beginning := check_folder(request.out, grid)):
+        return _reopen(request, request.out, grid, beginning)
     if request.dry_run:
-        for point in grid.points:
-            say(printable(f"{point.name} {point}: about {point.wall_seconds:,.1f} s"))
-        labs = request.labs or 1 if request.access else ThisMachine(request.labs, _tell).labs
-        say(f"Every point passes the checks; {_estimate(grid.points, labs)}.")
-        return Exit.DONE
+        return _list_points(request, grid)
+    if grid.choice.faults:
+        raise BadInput(*grid.choice.faults)
     if not request.access:
-        machine = ThisMachine(request.labs, _tell)
-        check_machine([])
-        return _fill_folder(request, grid, machine)
+        return _fill_folder(request, grid, ThisMachine(grid.choice.engine, request.labs, _tell))
     with contextlib.closing(Cluster(request.access, grid, request.labs, _tell)) as cluster:
         return _fill_folder(request, grid, cluster)
+
+
+def _list_points(request: Request, grid: Grid) -> Exit:
+    labs = request.labs or 1
+    if not request.access:
+        labs = ThisMachine(grid.choice.engine, request.labs, _tell).labs
+    tell(grid.choice, *(f"To run it here: {fault}" for fault in grid.choice.faults))
+    for point in grid.points:
+        say(printable(f"{point.name} {point}: about {point.wall_seconds:,.1f} s"))
+    say(f"Every point passes the checks; {_estimate(grid.points, labs)}.")
+    return Exit.DONE
+
+
+def _reopen(request: Request, path: Path, grid: Grid, beginning: Beginning) -> Exit:
+    """A curve with points from two releases could show their difference, and not the design's."""
+    began = f"{path} began with emulab {beginning.code} on {beginning.engine}"
+    if request.engine not in (None, "auto", beginning.engine):
+        raise BadInput(f"{began}, not on {request.engine}; choose another --out")
+    _tell(f"{began}, and this is {grid.code}. Its points are read, and none is run.")
+    with ResultFolder(path):
+        store = Store(path, grid)
+        try:
+            if not request.dry_run:
+                _conclude(grid, store)
+        except OSError as error:
+            raise BadInput(f"cannot write to {path}: {error.strerror}") from None
+    if points := lacking(store, request.retry):
+        raise BadInput(
+            f"cannot resume {path}: its {len(points):,} other points would come from other code; "
+            "finish it with the emulab that began it, or choose another --out"
+        )
+    return exit_status(list(store.rows.values()), interrupted=False)
+
+
+def _conclude(grid: Grid, store: Store) -> None:
+    write_table_and_page(grid, store)
+    counted = Counter(map(_standing, store.rows.values()))
+    say(f"Points: {'; '.join(f'{count:,} {words}' for words, count in counted.items())}.")
+    say(f"Wrote {store.path / TABLE} and {store.path / PAGE}")
 
 
 def _fill_folder(request: Request, grid: Grid, labs: ThisMachine | Cluster) -> Exit:
     folder = ResultFolder(request.out) if request.out else ResultFolder.fresh(f"{grid.name}-sweep")
     resume = f"To go on, give the same command with --out {shlex.quote(str(folder.path))}"
-    stop = stop_on_signals()
+    stop, total = stop_on_signals(), len(grid.points)
     try:
         store = Store(folder.path, grid)
     except OSError as error:
         raise BadInput(f"cannot write to {folder.path}: {error.strerror}") from None
+    points = lacking(store, request.retry)
+    tell(grid.choice)
+    _tell(f"{folder.path}: of {total:,} points, {_estimate(points, labs.labs)}.")
     try:
-        points = [
-            row.point
-            for row in store.rows.values()
-            if row.is_pending or (request.retry and row.is_worth_retrying)
-        ]
-        _tell(f"{folder.path}: of {len(grid.points):,} points, {_estimate(points, labs.labs)}.")
         try:
-            _run_points(grid, points, labs, store, stop)
+            rows = run_points(grid, points, labs, store, stop)
+            for count, row in enumerate(rows, total - len(points) + 1):
+                why = "" if row.figures else f": {'; '.join(row.remarks)[:_LONGEST_REMARK]}"
+                _tell(f"[{count}/{total}] {row.point.name} {row.point}: {_standing(row)}{why}")
         except LabError as error:
             _tell(str(error))
-        rows = list(store.rows.values())
-        write_whole(folder.path / TABLE, as_csv(grid.axes, rows))
-        from emulab.tools.sweep.page import render_page  # Matplotlib takes long to import
-
-        write_whole(folder.path / PAGE, render_page(grid, rows))
+        _conclude(grid, store)
     except (OSError, BadInput) as error:
-        say(f"cannot write to {folder.path}: {error}", resume, stderr=True)
+        tell(f"cannot write to {folder.path}: {error}", resume)
         return Exit.FAILED
-    counted = Counter(map(_standing, rows))
-    say(f"Points: {'; '.join(f'{count:,} {words}' for words, count in counted.items())}.")
-    say(f"Wrote {folder.path / TABLE} and {folder.path / PAGE}")
-    if any(row.is_pending for row in rows):
+    if lacking(store, retry=False):
         say(resume)
-    elif any(row.is_worth_retrying for row in rows):
+    elif lacking(store, retry=True):
         say("--retry, with the same command and --out, runs the failed and invalid points again.")
-    return exit_status(rows, stop.is_set())
-
-
-def _run_points(
-    grid: Grid,
-    points: Sequence[Point],
-    labs: ThisMachine | Cluster,
-    store: Store,
-    stop: threading.Event,
-) -> None:
-    def write_table() -> float:
-        write_whole(store.path / TABLE, as_csv(grid.axes, list(store.rows.values())))
-        return time.monotonic()
-
-    written = write_table()
-    orders = [Order(point, grid.files, grid.code) for point in points]
-    with contextlib.closing(labs.run(orders, stop)) as outcomes:
-        for count, (order, outcome) in enumerate(outcomes, len(grid.points) - len(points) + 1):
-            row = store.keep(order.point, outcome)
-            why = "" if row.figures else f": {'; '.join(row.remarks)[:_LONGEST_REMARK]}"
-            _tell(
-                f"[{count}/{len(grid.points)}] {row.point.name} {row.point}: {_standing(row)}{why}"
-            )
-            if time.monotonic() > written + _TABLE_WALL_SECONDS:
-                written = write_table()
+    return exit_status(list(store.rows.values()), stop.is_set())
 
 
 def _standing(row: Row) -> str:

@@ -4,11 +4,16 @@ from typing import Annotated
 
 import typer
 
+from emulab.cli.common import EngineOption
+from emulab.cli.starting import begin
+
 
 def validate(
     quick: Annotated[bool, typer.Option("--quick", help="Only what fits in a minute.")] = False,
+    engine: EngineOption = None,
 ) -> None:
     """Run cases with known answers on this machine, and print expected, measured and error."""
+    asked = begin(engine)
     from emulab.cli.validation import run_validation
 
-    raise typer.Exit(run_validation(quick))
+    raise typer.Exit(run_validation(quick, asked))

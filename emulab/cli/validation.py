@@ -1,33 +1,18 @@
-"""The work of `emulab validate`."""
+"""What `emulab validate` prints."""
 
-import json
-import tempfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-from emulab.cli.common import Exit, say
-from emulab.cli.experiment import exit_status
+from emulab.cli.common import Exit, say, tell
 from emulab.cli.progress import ProgressDisplay
-from emulab.cli.starting import await_cpu, check_machine, stop_on_signals
-from emulab.engine.mininet.supervisor import Supervisor
-from emulab.model.plan import Plan, make_plans
+from emulab.cli.starting import exit_status, stop_on_signals
+from emulab.engine.choice import choose
+from emulab.engine.session import Session
 from emulab.results.format import Run
 from emulab.results.report.summary import is_sound, remarks
-from emulab.results.summarise import summarise
-from emulab.tools.validate.cases import Case, Check, all_cases
+from emulab.tools.validate.cases import Case, all_cases
+from emulab.tools.validate.procedure import draft_cases, run_cases
 
 _LINE = "{:<12}{:>13}{:>13}{:>8}  {:<27}{}"
-
-
-def _plans(case: Case) -> list[Plan]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "case.json")
-        path.write_text(json.dumps(case.scenario | {"variants": {case.name: {}}}))
-        return make_plans(str(path), purpose="run")
-
-
-def _holds(check: Check, runs: Sequence[Run]) -> bool:
-    return check.least <= check.measured(runs) <= check.most
 
 
 def _lines(case: Case, runs: Sequence[Run]) -> Iterator[str]:
@@ -43,26 +28,23 @@ def _lines(case: Case, runs: Sequence[Run]) -> Iterator[str]:
             spell(measured),
             f"{measured / check.expected - 1:+.1%}" if check.expected else "",
             f"{spell(check.least).split()[0]} to {spell(check.most)}" if check.most else "none",
-            "ok" if _holds(check, runs) else "FAIL",
+            "ok" if check.holds(runs) else "FAIL",
         )
 
 
-def run_validation(quick: bool) -> Exit:
-    check_machine([])
-    claim, stop = await_cpu(), stop_on_signals()
+def run_validation(quick: bool, engine: str | None) -> Exit:
+    cases = [case for case in all_cases() if case.quick or not quick]
+    tell(choice := choose(draft_cases(cases, engine)))
+    display, stop = ProgressDisplay(), stop_on_signals()
     every_run: list[Run] = []
     held: list[bool] = []
     say(_LINE.format("", "expected", "measured", "error", "allowed", "").rstrip())
-    for case in (case for case in all_cases() if case.quick or not quick):
-        with (
-            ProgressDisplay() as display,
-            Supervisor(claim.cpu, stop, display.on_attempt, display.on_progress, say) as supervisor,
-        ):
-            runs = [summarise(p, supervisor.run(p)) for p in _plans(case) if not stop.is_set()]
-        if stop.is_set():
-            return Exit.INTERRUPTED
-        say(*_lines(case, runs))
-        every_run += runs
-        held += [_holds(check, runs) for check in case.checks if all(map(is_sound, runs))]
+    with Session(choice.engine, stop, display) as session:
+        for case, runs in run_cases(session, cases, choice.plans, display.tell):
+            display.say(*_lines(case, runs))
+            every_run += runs
+            held += [check.holds(runs) for check in case.checks if all(map(is_sound, runs))]
+    if stop.is_set():
+        return Exit.INTERRUPTED
     say(f"{sum(held)} of {len(held)} checks hold.")
     return exit_status(every_run, interrupted=False) if all(held) else Exit.FAILED

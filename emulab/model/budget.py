@@ -55,12 +55,14 @@ def proposal(plan_at: Callable[[float], list[Plan]], seconds: float) -> dict[str
     names = dict.fromkeys(name for name, job in jobs if isinstance(job, Computing))
     flags = " ".join(f"--set jobs.{name}.scale={show_scale(scale)}" for name in names)
     warnings = list(dict.fromkeys(n for plan in plans for n in plan.notes if MARK in n))
+    traffic = f"{cost:,.0f} s of traffic on {plans[0].scenario.engine}"
     if cost > seconds:
-        line = f"No scale fits {seconds:,.0f} s; even the smallest takes {cost:,.0f} s of traffic."
+        line = f"No scale fits {seconds:,.0f} s; even the smallest takes {traffic}."
     else:
-        line = f"To fit {seconds:,.0f} s, use {flags}, for about {cost:,.0f} s of traffic."
+        line = f"To fit {seconds:,.0f} s, use {flags}, for about {traffic}."
     return {
         "scale": scale if cost <= seconds else None,
+        "engine": plans[0].scenario.engine,
         "expected_wall_seconds": round(cost, 2),
         "warnings": warnings,
         "lines": [line, *(f"  Then {each}" for each in warnings if cost <= seconds)],

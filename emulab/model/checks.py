@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from emulab import wire
 from emulab.errors import suggest
 from emulab.model import clock
 from emulab.model.topology.buffers import ecn_thresholds, lane_buffer, shared_pool
@@ -91,7 +92,8 @@ def check_train(load: clock.Load) -> Iterator[Problem]:
     scenario, key = load.scenario, ("clock", "train")
     if not scenario.clock.train:
         return
-    payload = min((c.payload for c in load.connections if c.transport == "roce"), default=0)
+    rdma = (each for each in load.connections if wire.TRANSPORTS[each.transport].is_rdma)
+    payload = min((each.payload for each in rdma), default=0)
     if payload and scenario.train_packets(payload) == 1:
         yield Problem(key, f"must hold two packets, so at least {2 * payload:,} bytes")
     elif scenario.capture:

@@ -2,17 +2,24 @@
 
 from collections.abc import Iterable
 
+from emulab import wire
 from emulab.model import clock
 from emulab.model.bounds import Bound, Sent
 from emulab.model.topology.fabric import Fabric
 from emulab.model.topology.paths import Path
+from emulab.scenario.schema import Scenario
 
-# Like the CPU times in `clock`.
+# On Mininet, like the CPU times in `clock`.
 BYTE_CPU_SECONDS = 1.2e-9  # to write it into a frame
 MESSAGE_CPU_SECONDS = 30e-6  # for Python to start and end it
 GRANT_CPU_SECONDS = 5e-6  # for each frame that a port's meter lets go by itself
 SAMPLING_CPU_SECONDS = 0.03
 START_WALL_SECONDS, PORT_WALL_SECONDS, TRACE_WALL_SECONDS = 1.2, 0.016, 0.45e-3
+# On sim.
+SIM_LINK_CPU_SECONDS = 0.12e-6  # for each packet on each link
+SIM_MESSAGE_CPU_SECONDS = 25e-6
+SIM_PLUG_IN_CPU_SECONDS = 10e-6  # for each ACK or CNP that a Python plug-in hears
+SIM_PORT_CPU_SECONDS = 30e-6  # to set it up
 
 
 def _cpu_seconds(
@@ -39,7 +46,8 @@ def wall_seconds(
     working = paced = 0.0
     has_backlog = clock.backlogged_rate(load) > 0
     for bound in bounds:
-        if load.is_elastic and all(load.connections[c].transport == "roce" for c in bound.sent):
+        transports = (wire.TRANSPORTS[load.connections[c].transport] for c in bound.sent)
+        if load.is_elastic and all(each.is_rdma for each in transports):
             working += sum(
                 _cpu_seconds(load, *each, has_backlog, is_fine) for each in bound.sent.items()
             )
@@ -48,7 +56,35 @@ def wall_seconds(
     return SAMPLING_CPU_SECONDS + working + min(paced, least_seconds) * dilation
 
 
-def setup_wall_seconds(fabric: Fabric, paths: Iterable[Path]) -> float:
+def _trace_wall_seconds(paths: Iterable[Path]) -> float:
     """Open vSwitch is asked about each connection at each switch, both ways."""
-    traces = sum(2 * (len(path) - 1) for path in paths)
-    return START_WALL_SECONDS + PORT_WALL_SECONDS * len(fabric.ports) + TRACE_WALL_SECONDS * traces
+    return TRACE_WALL_SECONDS * sum(2 * (len(path) - 1) for path in paths)
+
+
+def setup_wall_seconds(fabric: Fabric, paths: Iterable[Path]) -> float:
+    return START_WALL_SECONDS + PORT_WALL_SECONDS * len(fabric.ports) + _trace_wall_seconds(paths)
+
+
+def _sim_cpu_seconds(load: clock.Load, connection: int, sent: Sent) -> float:
+    scenario, own = load.scenario, load.connections[connection]
+    frames = max(sent.packets / scenario.train_packets(own.payload), sent.messages)
+    acks = max(sent.packets / clock.feedback(scenario, own)[0], sent.messages)
+    link = clock.LINK_CPU_SECONDS["ovs"] if scenario.datapath == "ovs" else SIM_LINK_CPU_SECONDS
+    is_shipped = scenario.congestion_control(own.traffic_class, own.network).is_shipped
+    return (
+        (frames + acks) * len(load.paths[connection]) * link
+        + sent.messages * SIM_MESSAGE_CPU_SECONDS
+        + (0 if is_shipped else acks * SIM_PLUG_IN_CPU_SECONDS)
+    )
+
+
+def sim_wall_seconds(load: clock.Load, bounds: Iterable[Bound]) -> float:
+    """Packets that are sent again add to it."""
+    return sum(_sim_cpu_seconds(load, *each) for bound in bounds for each in bound.sent.items())
+
+
+def sim_setup_wall_seconds(scenario: Scenario, fabric: Fabric, paths: Iterable[Path]) -> float:
+    seconds = SIM_PORT_CPU_SECONDS * len(fabric.ports)
+    if scenario.datapath == "ovs" or not scenario.controller.is_shipped:
+        seconds += START_WALL_SECONDS + _trace_wall_seconds(paths)
+    return seconds

@@ -49,6 +49,7 @@ def facts(plan: Plan) -> dict[str, Any]:
     return {
         "variant": plan.variant,
         "seed": scenario.seed,
+        "engine": scenario.engine,
         "hosts": len(plan.fabric.hosts),
         "switches": len(plan.fabric.switches),
         "links": len(plan.fabric.cables),

@@ -1,23 +1,34 @@
-"""A plan: all that the lab needs to run one variant."""
+"""A plan: all that an engine needs to run one variant."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from emulab import wire
 from emulab.errors import BadInput
 from emulab.model import checks, clock, cost
 from emulab.model.bounds import Bound, bounds
 from emulab.model.changes import Change, changes
 from emulab.model.distortions import distortions
+from emulab.model.needs import (
+    MININET_MAX_HOSTS,
+    SHELL,
+    EngineName,
+    Need,
+    fabric_needs,
+    scenario_needs,
+)
 from emulab.model.topology.build import build_fabric
 from emulab.model.topology.fabric import Fabric
 from emulab.model.topology.paths import Path, Paths
 from emulab.model.workload.build import JobBuilder
 from emulab.model.workload.graph import Connection, Job, TooLarge
 from emulab.scenario.checks import check_plug_ins
+from emulab.scenario.document import from_value
 from emulab.scenario.job_checks import check_job
-from emulab.scenario.load import Variant, load
+from emulab.scenario.load import Setting, Source, Variant, load
 from emulab.scenario.messages import Problem
+from emulab.scenario.overrides import at_key
 from emulab.scenario.schema import Scenario
 from emulab.scenario.training_jobs import Computing, ReplayJob
 from emulab.units import show_time
@@ -54,7 +65,7 @@ class Plan:
 
     @property
     def train_packets(self) -> int:
-        payloads = {each.payload for each in self.connections if each.transport == "roce"}
+        payloads = {c.payload for c in self.connections if wire.TRANSPORTS[c.transport].is_rdma}
         return max(map(self.scenario.train_packets, payloads), default=1)
 
     @property
@@ -66,6 +77,8 @@ class Plan:
 
     @property
     def setup_wall_seconds(self) -> float:
+        if self.scenario.engine == "sim":
+            return cost.sim_setup_wall_seconds(self.scenario, self.fabric, self.paths)
         return cost.setup_wall_seconds(self.fabric, self.paths)
 
     @property
@@ -75,27 +88,102 @@ class Plan:
 
     @property
     def wall_seconds(self) -> float:
+        """The estimate for its engine, and for Mininet until one is chosen."""
         load = clock.Load(
             self.scenario, self.fabric, self.connections, self.paths, self.has_programs
         )
+        if self.scenario.engine == "sim":
+            return cost.sim_wall_seconds(load, self.bounds.values())
         return cost.wall_seconds(
             load, self.bounds.values(), self.least_seconds, self.dilation, self.times_small_messages
         )
 
+    def on(self, engine: EngineName) -> "Plan":
+        """Return it with this engine pinned in its scenario."""
+        scenario = self.scenario.model_copy(update={"engine": engine})
+        if engine == "sim":  # whose clock is never late
+            return replace(self, scenario=scenario, is_elastic=True, dilation=1, slowest_dilation=1)
+        return replace(self, scenario=scenario)
+
+
+@dataclass
+class Draft:
+    """Plans that are to run on one engine, which may not be chosen yet."""
+
+    plans: list[Plan] = field(default_factory=list)
+    asked: dict[EngineName, str] = field(default_factory=dict)  # each with where it was asked for
+    needs: list[Need] = field(default_factory=list)
+
+    @property
+    def engine(self) -> EngineName | None:
+        """The one that was asked for, or else that is needed."""
+        needed = (need.of for need in self.needs if need.of != "ovs")
+        return next(iter(self.asked), None) or next(needed, None)
+
+    def note(self, variant: Variant, needs: Iterable[Need]) -> list[Need]:
+        placed = [replace(each, place=str(variant.document.origin(each.key))) for each in needs]
+        self.needs += [each for each in placed if each not in self.needs]
+        return placed
+
+    def join(self, other: "Draft") -> "Draft":
+        needs = list(dict.fromkeys([*self.needs, *other.needs]))
+        return Draft([*self.plans, *other.plans], other.asked | self.asked, needs)
+
+    def refusals(self) -> list[str]:
+        """Return why no one engine can run all of it."""
+        if len(self.asked) > 1:
+            return [
+                f"{self.asked['sim']}: engine: is sim here, and mininet at "
+                f"{self.asked['mininet']}; all runs of a command use one engine, so give --engine"
+            ]
+        unmet = [need for need in self.needs if need.of not in (self.engine, "ovs")]
+        if self.asked:
+            return [
+                f"{need}, so the engine {self.engine} cannot run it; use --engine {need.of}"
+                for need in unmet
+            ]
+        return [
+            f"{need}, so it needs the engine {need.of}, and the rest cannot run on that one"
+            for need in (self.needs if unmet else ())
+            if need.of != "ovs"
+        ]
+
 
 def make_plans(
-    source: str,
-    settings: Sequence[str] = (),
+    source: Source,
+    settings: Sequence[Setting] = (),
     chosen: Sequence[str] = (),
     purpose: Purpose = "plan",
     scale: float | None = None,
 ) -> list[Plan]:
+    """Like `make_draft`, for those who choose no engine. One that is asked for is pinned."""
+    return make_draft(source, settings, chosen, purpose, scale).plans
+
+
+def engine_setting(engine: str | None, source: str = "--engine") -> list[Setting]:
+    """Return the settings that put this engine in place of a scenario's own, if one is given."""
+    return [] if engine is None else [at_key("engine", from_value(engine, source))]
+
+
+def make_draft(
+    source: Source,
+    settings: Sequence[Setting] = (),
+    chosen: Sequence[str] = (),
+    purpose: Purpose = "plan",
+    scale: float | None = None,
+) -> Draft:
     """Plan the chosen variants, or all. Raises BadInput with every fault of every variant.
 
-    The user's plug-ins are run only if the purpose is to start a lab. A `scale` replaces that of
+    The user's plug-ins are run only if the purpose is to start a run. A `scale` replaces that of
     every job that has one.
     """
     variants, faults = load(source, settings, chosen)
+    draft = Draft(needs=[SHELL] if purpose == "shell" else [])
+    for variant in variants:
+        if scenario := variant.scenario:
+            draft.note(variant, scenario_needs(scenario))
+            if scenario.engine != "auto":
+                draft.asked.setdefault(scenario.engine, str(variant.document.origin(("engine",))))
     for variant in variants:
         if scale and (scenario := variant.scenario):
             jobs = {
@@ -103,7 +191,8 @@ def make_plans(
                 for name, job in scenario.jobs.items()
             }
             variant.scenario = scenario.model_copy(update={"jobs": jobs})
-    plans = [plan for variant in variants for plan in _plans(variant, purpose)]
+    plans = [plan for variant in variants for plan in _plans(variant, purpose, draft)]
+    faults += draft.refusals()
     where: dict[str, list[str]] = {}
     for variant in variants:
         for fault in dict.fromkeys(variant.faults):
@@ -114,7 +203,9 @@ def make_plans(
     ]
     if faults:
         raise BadInput(*sorted(faults, key=_place))
-    return plans
+    asked = next(iter(draft.asked), None)
+    draft.plans = [plan.on(asked) if asked else plan for plan in plans]
+    return draft
 
 
 def _place(fault: str) -> tuple[str, int]:
@@ -122,16 +213,18 @@ def _place(fault: str) -> tuple[str, int]:
     return (source, int(line)) if line.isdecimal() else ("", 0)
 
 
-def _plans(variant: Variant, purpose: Purpose) -> list[Plan]:
+def _plans(variant: Variant, purpose: Purpose, draft: Draft) -> list[Plan]:
     """Return a plan for each seed."""
     scenario = variant.scenario
     if scenario is None:
         return []
+    if scenario.topology.hosts > MININET_MAX_HOSTS and draft.refusals():
+        return []  # building it would only delay the refusal
     for problem in check_plug_ins(scenario) if purpose != "plan" else ():
         variant.complain(problem)
     seeds = range(scenario.seed, scenario.seed + scenario.seeds)
     singles = (scenario.model_copy(update={"seed": seed, "seeds": 1}) for seed in seeds)
-    return [plan for single in singles if (plan := _plan(variant, single, purpose))]
+    return [plan for single in singles if (plan := _plan(variant, single, purpose, draft))]
 
 
 def _build_jobs(
@@ -151,22 +244,25 @@ def _build_jobs(
         except BadInput as error:
             faulty.add(name)
             is_large = isinstance(error, TooLarge)
-            remedy = f"{SHRINK}, or " * isinstance(scenario.jobs[owner], Computing) + _SIMPLIFY
+            has_scale = isinstance(scenario.jobs[owner], Computing)
+            remedy = f"{SHRINK}, or {_SIMPLIFY}" if has_scale else _SIMPLIFY
             is_trace = isinstance(job, ReplayJob) and not is_large
             key = ("jobs", name, "trace") if is_trace else ("jobs", name)
-            variant.complain(Problem(key, str(error) + f"; {remedy}" * is_large))
+            variant.complain(Problem(key, f"{error}; {remedy}" if is_large else str(error)))
     order = {name: place for place, name in enumerate(scenario.jobs)}
     jobs.sort(key=lambda job: order[job.name])
     return jobs, builder.connections
 
 
-def _plan(variant: Variant, scenario: Scenario, purpose: Purpose) -> Plan | None:
+def _plan(variant: Variant, scenario: Scenario, purpose: Purpose, draft: Draft) -> Plan | None:
     notes = []
     if scenario.datapath == "auto":
         if reason := scenario.controller.counter_reader():
             notes.append(f"every packet goes through Open vSwitch, which is slow, because {reason}")
         scenario = scenario.model_copy(update={"datapath": "ovs" if reason else "cache"})
     fabric = build_fabric(scenario)
+    if draft.note(variant, fabric_needs(scenario, fabric)) and draft.refusals():
+        return None
     routes = Paths(fabric)
     jobs, connections = _build_jobs(variant, scenario, fabric)
     events, problems = changes(scenario, fabric)
@@ -185,8 +281,13 @@ def _plan(variant: Variant, scenario: Scenario, purpose: Purpose) -> Plan | None
     paths = tuple(next(routes.between(*c.ends(fabric), c.via)) for c in connections)
     has_programs = purpose == "shell" or scenario.has_commands
     load = clock.Load(scenario, fabric, connections, paths, has_programs)
-    dilation = scenario.clock.dilation or clock.automatic_dilation(load)
-    for problem in (*checks.check_clock(load, dilation), *checks.check_train(load)):
+    dilation = slowest = 1
+    if draft.engine != "sim":
+        dilation = scenario.clock.dilation or clock.automatic_dilation(load)
+        slowest = clock.slowest_dilation(load)
+        for problem in checks.check_clock(load, dilation):
+            variant.complain(problem)
+    for problem in checks.check_train(load):
         variant.complain(problem)
     found = bounds(jobs, connections, paths, scenario, fabric)
     notes += [f"{job.name} {note}" for job in jobs for note in job.notes]
@@ -202,8 +303,8 @@ def _plan(variant: Variant, scenario: Scenario, purpose: Purpose) -> Plan | None
         changes=tuple(events),
         notes=tuple(notes),
         is_elastic=load.is_elastic,
-        dilation=min(dilation, clock.slowest_dilation(load)),
-        slowest_dilation=clock.slowest_dilation(load),
+        dilation=min(dilation, slowest),
+        slowest_dilation=slowest,
         burst_seconds=clock.burst_seconds(load),
         uses_kernel=load.uses_kernel,
         has_programs=has_programs,

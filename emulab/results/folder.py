@@ -132,7 +132,10 @@ class ResultFolder:
             for link, pcap in zip(links, pcaps, strict=False)
         ]
 
-    def save(self, result: Result) -> None:
+    def save(self, result: Result, log: str = "") -> None:
+        """The result comes last, since it marks the runs as done."""
+        if log:
+            write_whole(self.path / LOG, log.encode())
         text = result.model_dump_json(exclude_unset=True, indent=1)
         # A list of numbers goes on one line.
         text = re.sub(r"\[\n[-+\d\s.,e]+\]", lambda numbers: "".join(numbers[0].split()), text)

@@ -5,6 +5,8 @@ eight, `1:30` as ninety) never apply.
 """
 
 import copy
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -93,6 +95,37 @@ def parse(text: str, start: Origin) -> Document:
     except SyntaxFault as fault:
         raise BadInput(f"{converter.at(fault.mark)}: {fault}") from None
     return converter.document
+
+
+def from_value(value: object, source: str) -> Document:
+    """Return Python's data as if it had been read here. `source` is its name in messages."""
+    origin = Origin(source, None, Path.cwd())
+    origins: dict[Key, Origin] = {}
+
+    def convert(value: Any, key: Key) -> Any:
+        origins[key] = origin
+        if len(key) > yaml_text.DEEPEST:
+            raise BadInput(f"{source}: {yaml_text.TOO_DEEP}")
+        if len(origins) > yaml_text.MAX_VALUES:
+            raise BadInput(f"{source}: {yaml_text.TOO_MANY}")
+        if hasattr(value, "tolist"):  # NumPy's numbers and arrays
+            value = value.tolist()
+        if isinstance(value, Mapping):
+            return {str(name): convert(item, (*key, str(name))) for name, item in value.items()}
+        if isinstance(value, list | tuple | range):
+            return [convert(item, (*key, index)) for index, item in enumerate(value)]
+        if isinstance(value, bool):
+            return str(value).lower()
+        if isinstance(value, os.PathLike):
+            return os.fsdecode(value)
+        if isinstance(value, str | int | float):
+            return str(value)
+        if value is not None:
+            place = f"{source}: {dotted(key)}" if key else source
+            raise BadInput(f"{place}: a scenario cannot hold a {type(value).__name__}")
+        return None
+
+    return Document(convert(value, ()), origins)
 
 
 _Entries = dict[str, tuple[yaml.Node, yaml.Node]]

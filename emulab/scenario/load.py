@@ -1,10 +1,12 @@
-"""From a file, its variants and --set to checked scenarios, with every fault reported at once."""
+"""From a file or a mapping, its variants and --set to checked scenarios, with every fault."""
 
 import contextlib
+import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -12,7 +14,7 @@ from emulab import shipped
 from emulab.errors import BadInput, suggest
 from emulab.scenario import includes, nulls, overrides
 from emulab.scenario.checks import cross_check
-from emulab.scenario.document import Document, dotted, read
+from emulab.scenario.document import Document, dotted, from_value, read
 from emulab.scenario.fabric import DEFAULT_CLASSES
 from emulab.scenario.fields import MAIN_NETWORK, Names
 from emulab.scenario.figures import drop_figures_of
@@ -24,7 +26,11 @@ from emulab.scenario.schema import Scenario
 from emulab.scenario.topologies import count_hosts
 
 ONLY_VARIANT = "default"
+UNNAMED = "scenario"
 MAX_VARIANTS = 1000
+
+Source = str | Mapping[str, Any] | Document  # text is a path, or a shipped name
+Setting = str | Override  # text is the KEY=VALUE of --set
 
 
 @dataclass
@@ -40,22 +46,32 @@ class Variant:
         self.faults.append(f"{origin}: {dotted(problem.key)}: {problem.cause}")
 
 
+def _document(source: Source) -> tuple[Document, str]:
+    """Return a copy of the scenario's keys, and the name that it has unless it gives one."""
+    if isinstance(source, Document):
+        return dataclasses.replace(source.part(), faults=source.faults), UNNAMED
+    if isinstance(source, Mapping):
+        return from_value(source, UNNAMED), UNNAMED
+    path = includes.find(source, shipped.scenarios(), Path.cwd(), "scenario")
+    document = read(path, source if path == Path.cwd() / source else str(path))
+    return document, os.fsencode(path.stem).decode(errors="replace")
+
+
 def load(
-    source: str, settings: Sequence[str] = (), chosen: Sequence[str] = ()
+    source: Source, settings: Sequence[Setting] = (), chosen: Sequence[str] = ()
 ) -> tuple[list[Variant], list[str]]:
     """Return the chosen variants, or all, and the faults that belong to none of them."""
-    path = includes.find(source, shipped.scenarios(), Path.cwd(), "scenario")
-    base = read(path, source if path == Path.cwd() / source else str(path))
+    base, default_name = _document(source)
     if not isinstance(base.data, dict):
         raise BadInput(f"{base.origin(())}: a scenario holds keys such as topology and jobs")
     if base.data.get("name") is None:
-        base.data["name"] = os.fsencode(path.stem).decode(errors="replace")
+        base.data["name"] = default_name
 
     faults = list(base.faults)
     given = []
     for setting in settings:
         with _collecting(faults):
-            given.append(overrides.from_argument(setting))
+            given.append(overrides.from_argument(setting) if isinstance(setting, str) else setting)
     for override in given:
         with _collecting(faults):
             if override.key == ("variants",):
@@ -65,7 +81,8 @@ def load(
     changes = _variants(base, faults)
     for name in chosen:
         if name not in changes:
-            faults.append(f"--variant: {source} has no variant {name}; {suggest(name, changes)}")
+            title = source if isinstance(source, str) else "the scenario"
+            faults.append(f"{title} has no variant {name}; {suggest(name, changes)}")
     names = [name for name in dict.fromkeys(chosen) if name in changes] or list(changes)
     jobs = _all_jobs(base, changes)
     variants = [_build(name, base.part(), changes[name], given, jobs) for name in names]

@@ -26,15 +26,18 @@ class Override:
         return BadInput(f"{self.value.origin(())}: {dotted(self.key)}: {cause}")
 
 
-def from_argument(argument: str) -> Override:
-    """Read the KEY=VALUE of --set. The value is YAML."""
+def from_argument(argument: str, option: str = "--set") -> Override:
+    """Read the KEY=VALUE of an option. The value is YAML."""
     key, equals, text = argument.partition("=")
-    origin = Origin("--set", None, Path.cwd())
     if not equals or not key.strip() or not text.strip():
-        raise BadInput(f"--set {argument}: write KEY=VALUE, such as jobs.train.steps=4")
-    override = Override(tuple(key.strip().split(".")), parse(text, origin))
-    if override.value.faults:
-        raise BadInput(*override.value.faults)
+        raise BadInput(f"{option} {argument}: write KEY=VALUE, such as jobs.train.steps=4")
+    return at_key(key, parse(text, Origin(option, None, Path.cwd())))
+
+
+def at_key(key: str, value: Document) -> Override:
+    override = Override(tuple(key.strip().split(".")), value)
+    if value.faults:
+        raise BadInput(*value.faults)
     if override.key[0] == "variants" and override.key != ("variants",):
         raise override.refuse("set the key itself, and pick the variant with --variant")
     return override

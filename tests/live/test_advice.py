@@ -27,7 +27,7 @@ def test_advice_finds_the_cure_for_collisions_and_writes_what_it_ran(scenario_fi
     assert all("pinned" in (out / page).read_text() for page in ("advice.html", "report.html"))
 
     confirmed = runs_in(out)["pinned"]  # its last run
-    written = plan_of(out / "best.yaml", f"seed={confirmed['seed']}")
+    written = plan_of(out / "best.yaml", f"seed={confirmed['seed']}", "engine=sim")
     assert written.scenario.settings() == confirmed["scenario"]
 
     (out / "result.json").unlink()

@@ -15,8 +15,8 @@ def missing(tmp_path):
     """Return doctor's findings by subject, having checked that `run` gives the very same."""
 
     def examine(**machine):
-        doctor = emulab("doctor", **machine)
-        run = emulab("run", "incast", "--out", tmp_path / "out", **machine)
+        doctor = emulab("doctor", "--engine", "mininet", **machine)
+        run = emulab("run", "incast", "--engine", "mininet", "--out", tmp_path / "out", **machine)
         assert (doctor.returncode, run.returncode) == (2, 2)
         lines = re.findall(r"(?m)^MISSING (.*)", doctor.stdout)
         assert run.stderr.splitlines() == lines

@@ -5,7 +5,6 @@ import dataclasses
 import os
 import signal
 import subprocess
-import threading
 import time
 import uuid
 from pathlib import Path
@@ -13,8 +12,7 @@ from pathlib import Path
 import pytest
 from helpers import EMULAB, emulab, flows, plan_of, runs_in
 
-from emulab.engine.mininet.cpus import claim_cpu
-from emulab.engine.mininet.supervisor import Supervisor
+from emulab.engine.session import Session
 
 ENDLESS = {
     "kind": "training",
@@ -270,8 +268,7 @@ def test_output_belongs_to_the_caller_of_sudo_and_is_never_overwritten(scenario_
 def test_an_invalid_automatic_run_is_repeated_at_a_slower_clock(scenario_file):
     plan = plan_of(scenario_file(jobs={"one": flows((0, 4), size="3MB", transport="tcp")}))
     hasty = dataclasses.replace(plan, dilation=plan.dilation // 40)
-    claim = claim_cpu()
-    with claim.lock, Supervisor(claim.cpu, threading.Event(), *[lambda *_: None] * 3) as supervisor:
-        seen = supervisor.run(hasty)
+    with Session("mininet") as session:
+        seen = session.run(hasty.on("mininet")).seen
     assert (seen.status, seen.verdict.reasons) == ("complete", [])
     assert seen.discarded[0][0] == hasty.dilation < seen.dilation

@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import threading
 import time
 import urllib.parse
 import urllib.request
@@ -18,8 +17,8 @@ from helpers import CHECKOUT, flows, hosts, plan_of
 from prometheus_client import generate_latest
 from warm import warm_emulab
 
-from emulab.engine.mininet import cpus
-from emulab.engine.mininet.supervisor import Supervisor
+from emulab.cli.progress import ProgressDisplay
+from emulab.engine.session import Session
 from emulab.results.prometheus.exporter import Exporter
 from emulab.results.summarise import summarise
 
@@ -166,11 +165,10 @@ def test_the_labs_last_reading_agrees_with_the_result_and_sees_a_late_lab(scenar
     idle = {"kind": "command", "host": "h0", "run": "sleep 1", "start": "100s"}
     keys = {"jobs": jobs("2MB") | {"tcp": flows((5, 6), size="1MB", transport="tcp"), "idle": idle}}
     keys |= {"clock": {"dilation": 20}, "tcp": {"min_timeout": "5ms"}}
-    plan, claim = plan_of(scenario_file(**BUSY, **keys)), cpus.claim_cpu()
-    with claim.lock, Exporter(0) as exporter:
-        watchers = exporter.on_attempt, exporter.on_progress, print
-        with Supervisor(claim.cpu, threading.Event(), *watchers, is_watched=True) as supervisor:
-            run = summarise(plan, supervisor.run(plan))
+    plan = plan_of(scenario_file(**BUSY, **keys)).on("mininet")
+    with Exporter(0) as exporter:
+        with Session("mininet", watcher=ProgressDisplay(exporter)) as session:
+            run = summarise(plan, session.run(plan).seen)
 
         def shown():
             promtool("check", "metrics", input=generate_latest(exporter.registry))

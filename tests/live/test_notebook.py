@@ -10,7 +10,7 @@ import pytest
 from sweep_helpers import block_of
 
 import emulab
-from emulab.engine.mininet.supervisor import Supervisor
+from emulab.engine.base import Watcher
 
 
 def test_the_manuals_example_runs_off_the_main_thread(tmp_path, monkeypatch, capsys):
@@ -29,17 +29,13 @@ def test_keyboard_interrupt_ends_the_lab(scenario_file, monkeypatch):
     def children():
         return set(Path(f"/proc/self/task/{os.getpid()}/children").read_text().split())
 
-    def follow(self, attempt, lab):
-        def interrupt(_):
-            labs.update(children() - before)
-            signal.raise_signal(signal.SIGINT)
+    def interrupt(*_):
+        labs.update(children() - before)
+        signal.raise_signal(signal.SIGINT)
 
-        self.on_progress = interrupt
-        return real_follow(self, attempt, lab)
-
-    before, labs, real_follow = children(), set(), Supervisor._follow
-    monkeypatch.setattr(Supervisor, "_follow", follow)
-    endless = emulab.load(scenario_file(topology="one-switch"))
+    before, labs = children(), set()
+    monkeypatch.setattr(Watcher, "on_progress", interrupt)
+    endless = emulab.load(scenario_file(topology="one-switch", engine="mininet"))
     endless = endless.change({"jobs.one.flows.0.size": "100GB"})
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     try:

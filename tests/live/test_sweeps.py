@@ -34,15 +34,18 @@ def test_a_point_whose_process_dies_loses_no_other(scenario_file, tmp_path):
         "import os, sys\n"
         "from emulab.congestion import CongestionControl\n"
         "class Law(CongestionControl): pass\n"
-        "if sys.argv[0].endswith('sweep/main.py'): os.kill(os.getpid(), 9)\n"
+        "if sys.argv[0].endswith('mininet/main.py'): os._exit(9)\n"
     )
-    path, out = scenario_file(**TINY, capture=[{"link": ["h0", "leaf0"]}]), tmp_path / "out"
+    path, out = (
+        scenario_file(**TINY, engine="mininet", capture=[{"link": ["h0", "leaf0"]}]),
+        tmp_path / "out",
+    )
     vary = f"nic.congestion_control={tmp_path}/law.py,none"
     done = warm_emulab("sweep", path, "--vary", vary, "--set", f"{SIZE}=100kB", "--out", out)
     assert done.returncode == 1, done.stdout + done.stderr
     dead, alive = rows_of((out / "sweep.csv").read_bytes())
     assert (dead["status"], dead["totals.drops"]) == ("failed", "")
-    assert "the point's process was killed" in dead["remarks"]
+    assert "the lab's process ended with status 9" in dead["remarks"]
     assert (alive["status"], alive["verdict"], alive["totals.drops"]) == ("complete", "valid", "0")
     (capture,) = json.loads((out / alive["result"]).read_text())["runs"][0]["captures"]
     assert (out / "points/0002" / capture["file"]).stat().st_size > 1000
@@ -92,7 +95,15 @@ def test_a_dask_sweep_killed_half_way_and_resumed_has_every_point_once(
     (options, workers), out = cluster, tmp_path / "out"
     sizes = [100_000, 200_000, 400_000, 800_000]
     vary = f"{SIZE}={','.join(map(str, sizes))}"
-    arguments = ["sweep", scenario_file(**TINY), "--vary", vary, "--out", str(out), *options]
+    arguments = [
+        "sweep",
+        scenario_file(**TINY, engine="mininet"),
+        "--vary",
+        vary,
+        "--out",
+        str(out),
+        *options,
+    ]
     with subprocess.Popen(["unshare", "--user", *EMULAB, *arguments]) as first:  # not as root
         try:
             wait_for(lambda: first.poll() is not None or len(kept(out)) >= 2)

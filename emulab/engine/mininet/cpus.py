@@ -29,7 +29,7 @@ def take_cpu(cpu: int, urgently: bool) -> None:
     """Pin the calling thread. On two CPUs, the packets of one link would overtake each other."""
     os.sched_setaffinity(0, {cpu})
     with contextlib.suppress(PermissionError):  # then the verdict will tell
-        os.setpriority(os.PRIO_PROCESS, 0, -20 * urgently)
+        os.setpriority(os.PRIO_PROCESS, 0, -20 if urgently else 0)
 
 
 def keep_off(cpu: int, thread: int) -> None:

@@ -1,4 +1,4 @@
-"""What a lab needs of the machine, and how to mend what is missing."""
+"""What Mininet needs of the machine, and how to mend what is missing."""
 
 import ctypes.util
 import json
@@ -42,8 +42,8 @@ def _need(subject: str, present: object, fault: str, mend: str) -> Finding:
 def examine(try_kernel: bool = True, with_tools: bool = False) -> list[Finding]:
     """The kernel is tried only if all else is in order. The tools are for the shell's users."""
     if sys.platform != "linux":
-        return [Finding("Linux", "a lab needs its kernel", "use a virtual machine")]
-    findings = [_need("root", os.geteuid() == 0, "a lab needs it", "run the command with sudo")]
+        return [Finding("Linux", "Mininet needs its kernel", "use a virtual machine")]
+    findings = [_need("root", os.geteuid() == 0, "Mininet needs it", "run the command with sudo")]
     for package, programs in (_PACKAGES | (_TOOLS if with_tools else {})).items():
         missing = [name for name in programs if not shutil.which(name, path=search_path())]
         mend = f"run: sudo apt-get install {package}"

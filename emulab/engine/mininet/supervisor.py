@@ -4,29 +4,20 @@ import contextlib
 import os
 import re
 import signal
-import subprocess
-import threading
-import time
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from multiprocessing.connection import Connection as Channel
-from multiprocessing.connection import Pipe
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from emulab.engine import processes
-from emulab.engine.mininet import sandbox
-from emulab.engine.mininet.system import memory_file
-from emulab.engine.observation import Attempt, Observation, Progress, Verdict
+from emulab.engine.base import Control, Runner, is_shipped
+from emulab.engine.mininet import sandbox, shares
+from emulab.engine.observation import Attempt, Observation, Verdict
+from emulab.engine.worker import Worker
 from emulab.model import clock
 from emulab.model.plan import Plan
 
 MAX_ATTEMPTS = 4
 _MIN_SLOWDOWN, _MAX_SLOWDOWN = 2, 16
 _MARGIN = 1.5
-_POLL_WALL_SECONDS = 0.1
-_GRACE_WALL_SECONDS = 10  # for a lab to hand in its partial result
-_SILENCE_WALL_SECONDS = 60  # a running lab reports many times a second
-_LOG_LINES = 30
 _UNSHARE_NOISE = re.compile("unshare: sigprocmask .*")  # its complaint that its child was killed
 
 
@@ -42,88 +33,77 @@ def _wiring(plan: Plan) -> Hashable | None:
     Only the lab's own parts are known to leave nothing behind.
     """
     scenario, fabric = plan.scenario, plan.fabric
-    if plan.uses_kernel or plan.changes or not scenario.controller.is_shipped:
-        return None
-    if not all(law.is_shipped for law in scenario.laws.values()):
+    if plan.uses_kernel or plan.changes or not is_shipped(plan):
         return None
     cables = tuple((cable.network, cable.lower, cable.upper) for cable in fabric.cables)
     return fabric.hosts, fabric.switches, cables, scenario.largest_train
 
 
-class _Sandbox:
-    def __init__(self, wiring: Hashable | None) -> None:
+class _Sandbox(Worker):
+    name = "the lab's process"
+
+    def __init__(self, wiring: Hashable | None, cpus: Sequence[int]) -> None:
+        """With `cpus`, all of its processes keep to those."""
         self.wiring = wiring
-        self.channel, theirs = Pipe()
-        self._log = os.fdopen(memory_file("lab"), "wb")  # the disk may fill
-        self._log_read = 0
-        # In a session of its own, so that Ctrl-C reaches only this process.
-        self._process = subprocess.Popen(
-            sandbox.command("emulab.engine.mininet.main", str(theirs.fileno())),
-            stdin=subprocess.DEVNULL,
-            stdout=self._log,
-            stderr=self._log,
-            env=sandbox.environment(),
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-        )
-        theirs.close()
+        confinement = ["taskset", "-c", ",".join(map(str, cpus))] if cpus else []
+        command = sandbox.command("emulab.engine.mininet.main")
+        super().__init__([*confinement, *command], sandbox.environment())
 
     def new_output(self) -> str:
-        log = self._log.fileno()
-        fresh = os.pread(log, os.fstat(log).st_size - self._log_read, self._log_read)
-        self._log_read += len(fresh)
-        return _UNSHARE_NOISE.sub("", fresh.decode(errors="replace")).strip()
+        return _UNSHARE_NOISE.sub("", super().new_output()).strip()
 
     def status(self) -> int:
-        """Return how its first process ended, once that has hung up."""
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_GRACE_WALL_SECONDS)
-        log = self._log.fileno()
-        output = os.pread(log, os.fstat(log).st_size, 0).decode(errors="replace")
-        return -signal.SIGKILL if _UNSHARE_NOISE.search(output) else self._process.returncode or 0
+        status = super().status()
+        return -signal.SIGKILL if _UNSHARE_NOISE.search(self.output()) else status
 
-    def end(self) -> str:
-        """Return its last output, when all its processes are gone."""
-        if self._process.poll() is None:
-            pid = self._process.pid
-            try:
-                children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-                os.kill(int(children[0]), signal.SIGKILL)
-            except (OSError, IndexError):
-                self._process.kill()
-        self._process.wait()
-        with self._log, self.channel:
-            return self.new_output()
+    def kill(self) -> None:
+        pid = self.process.pid
+        try:
+            children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+            os.kill(int(children[0]), signal.SIGKILL)
+        except (OSError, IndexError):
+            self.process.kill()
 
 
-@dataclass
-class Supervisor:
-    """As a context manager it ends the sandbox that it keeps for the next run.
+class Supervisor(Runner):
+    """It holds a CPU from its first run, and keeps the sandbox for the next one.
 
     Once a part of a lab has been killed, it starts no other: each further run fails at once.
+    But if labs run `side_by_side`, each has CPUs of its own, and shares nothing with the next.
     """
 
-    cpu: int
-    stop: threading.Event
-    on_attempt: Callable[[Attempt, Verdict | None], None]  # with the verdict on the one before
-    on_progress: Callable[[Progress], None]
-    on_output: Callable[[str], None]  # what the lab's programs printed
-    is_watched: bool = False  # whether progress comes with readings of the counters
-    _kept: _Sandbox | None = None
-    _killed: processes.Killed | None = None
+    def __init__(self, side_by_side: bool) -> None:
+        self._side_by_side = side_by_side
+        self._claims = contextlib.ExitStack()
+        self._cpus: list[int] = []
+        self._kept: _Sandbox | None = None
+        self._killed: processes.Killed | None = None
 
-    def __enter__(self) -> "Supervisor":
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
+    def close(self) -> None:
         self._end_sandbox()
+        self._claims.close()
+        self._cpus, self._killed = [], None
 
-    def _end_sandbox(self) -> str:
+    def _end_sandbox(self) -> None:
         kept, self._kept = self._kept, None
-        return kept.end() if kept else ""
+        if kept:
+            kept.end()
 
-    def run(self, plan: Plan) -> Observation:
-        dilation, slowest = plan.dilation, plan.slowest_dilation
+    def run(self, plan: Plan, control: Control) -> Observation:
+        try:
+            if not self._cpus:
+                wanted = shares.CPUS_FOR_A_LAB if self._side_by_side else 1
+                claim = shares.share(wanted, control.should_stop, control.watcher.on_wait)
+                self._cpus = self._claims.enter_context(claim)
+            if not self._cpus:
+                return Observation("interrupted", plan.dilation)
+            return self._run_until_valid(plan, control)
+        finally:
+            if self._side_by_side:
+                self.close()
+
+    def _run_until_valid(self, plan: Plan, control: Control) -> Observation:
+        dilation, slowest, watcher = plan.dilation, plan.slowest_dilation, control.watcher
         discarded: list[tuple[int, Verdict]] = []
         while True:
             is_last = (
@@ -132,67 +112,24 @@ class Supervisor:
                 or len(discarded) + 1 == MAX_ATTEMPTS
                 or dilation >= slowest
             )
-            attempt = Attempt(plan, dilation, self.cpu, not is_last, self.is_watched)
-            self.on_attempt(attempt, discarded[-1][1] if discarded else None)
+            attempt = Attempt(plan, dilation, self._cpus[0], not is_last, watcher.wants_readings)
+            watcher.on_attempt(attempt, discarded[-1][1] if discarded else None)
             if self._killed:
                 return Observation("failed", dilation, [f"not run: earlier, {self._killed.cause}"])
-            observation = self._attempt(attempt)
-            observation.discarded = discarded
-            verdict = observation.verdict
-            if is_last or verdict.is_valid or observation.status == "failed" or self.stop.is_set():
-                return observation
-            discarded.append((dilation, verdict))
-            dilation = min(slower(dilation, verdict), slowest)
+            seen = self._attempt(attempt, control)
+            seen.discarded = discarded
+            if is_last or seen.verdict.is_valid or seen.status == "failed" or control.should_stop():
+                return seen
+            discarded.append((dilation, seen.verdict))
+            dilation = min(slower(dilation, seen.verdict), slowest)
 
-    def _attempt(self, attempt: Attempt) -> Observation:
-        began, wiring = time.monotonic(), _wiring(attempt.plan)
+    def _attempt(self, attempt: Attempt, control: Control) -> Observation:
+        wiring = _wiring(attempt.plan)
         if self._kept and self._kept.wiring != wiring:
             self._end_sandbox()
-        box = self._kept = self._kept or _Sandbox(wiring)
-        try:
-            observation = self._follow(attempt, box.channel)
-        except (EOFError, ConnectionError):
-            cause = processes.ending("the lab's process", status := box.status())
-            observation = Observation("failed", attempt.dilation, [cause])
-            if status < 0:
-                self._killed = processes.Killed(cause)
-        if self._killed and observation.status == "failed":
-            # What failed for want of the part may have been noticed first.
-            observation.messages = list(dict.fromkeys([self._killed.cause, *observation.messages]))
-        if observation.began_wall:
-            observation.setup_wall_seconds = observation.began_wall - began
-        is_clean = observation.status == "complete" and observation.verdict.is_valid
-        is_clean &= wiring is not None and not self.stop.is_set()
-        output = box.new_output() if is_clean else self._end_sandbox()
-        if observation.status == "failed" and output:
-            observation.messages.append("\n".join(output.splitlines()[-_LOG_LINES:]))
-        if output:
-            self.on_output(output)
-        return observation
-
-    def _follow(self, attempt: Attempt, lab: Channel) -> Observation:
-        lab.send(attempt)
-        is_running = False
-        silent_polls, asked_at = 0, None
-        while silent_polls * _POLL_WALL_SECONDS < _SILENCE_WALL_SECONDS:
-            if lab.poll(_POLL_WALL_SECONDS):
-                try:
-                    message = lab.recv()
-                except OSError as error:  # it ended in the middle of a message
-                    raise EOFError from error
-                if isinstance(message, Observation):
-                    return message
-                if isinstance(message, processes.Killed):
-                    self._killed = message
-                    continue
-                is_running, silent_polls = True, 0
-                self.on_progress(message)
-            else:
-                silent_polls += is_running
-            if self.stop.is_set() and asked_at is None:
-                asked_at = time.monotonic()
-                with contextlib.suppress(ConnectionError):  # its result may be waiting
-                    lab.send("stop")
-            if asked_at and (not is_running or time.monotonic() > asked_at + _GRACE_WALL_SECONDS):
-                return Observation("interrupted", attempt.dilation)
-        return Observation("failed", attempt.dilation, ["the lab has stopped answering"])
+        box = self._kept = self._kept or _Sandbox(wiring, self._cpus if self._side_by_side else [])
+        seen = box.run(attempt, control, may_stay=wiring is not None)
+        self._killed = box.killed
+        if box.has_ended:
+            self._kept = None
+        return seen

@@ -2,6 +2,7 @@
 
 import statistics
 
+from emulab import wire
 from emulab.model.plan import Plan
 from emulab.results.format import Run
 from emulab.scenario.fields import NVLINK
@@ -21,12 +22,13 @@ class Failover(Step):
     def _ring(self, name: str, **keys: object) -> Plan:
         ring = {"kind": "collective", "op": "sendrecv", "hosts": self.roles.ranks, "size": _BYTES}
         ring |= {"repeat": _BEFORE + _AFTER, **self.roles.compute.keys}
-        return self.derive(name, {"ring": ring}, self.roles.compute.transport == "roce", **keys)
+        is_rdma = wire.TRANSPORTS[self.roles.compute.transport].is_rdma
+        return self.derive(name, {"ring": ring}, is_rdma, **keys)
 
     def plan(self) -> list[Plan]:
         healthy = self._ring("healthy")
         crosses = any(len(path) > 2 and path[0].network != NVLINK for path in healthy.paths)
-        return [healthy] * crosses
+        return [healthy] if crosses else []
 
     def _victim(self, healthy: Run) -> dict[str, object]:
         """Return the busiest link between two switches, as an event names it."""

@@ -7,7 +7,7 @@ from typing import Any
 from emulab.model import delay
 from emulab.model.plan import Plan
 from emulab.results.format import JobResult
-from emulab.tools.accept.many_writers import LOAD_SECONDS, MIN_BYTES
+from emulab.tools.accept.many_writers import MIN_BYTES, load_seconds
 from emulab.tools.accept.record import Figure
 from emulab.tools.accept.step import NoFigures, Runner, Step
 from emulab.units import write_time
@@ -49,7 +49,7 @@ class LoadedLatency(Step):
             sum({n.id: n.rate for host in side for n in fabric.nics_of(host, way.network)}.values())
             for side in (roles.clients, roles.targets)
         )
-        total = max(rate * LOAD_SECONDS[way.transport] / 4 / 8, _BUFFERS * scenario.switch.buffer)
+        total = max(rate * load_seconds(way.transport) / 4 / 8, _BUFFERS * scenario.switch.buffer)
         job = {
             "kind": "storage-bench",
             "hosts": roles.clients,
@@ -101,7 +101,7 @@ class LoadedLatency(Step):
         rise, quiet, busy, pair, _ = max(found)
         self.method += f"; the worst is between {pair[0]} and {pair[1]}"
         # At the wall's pace tc lets whole bursts go, and a probe may wait behind one.
-        blur = self.plans[0].burst_seconds * 1e6 * self.plans[0].keeps_pace
+        blur = self.plans[0].burst_seconds * 1e6 if self.plans[0].keeps_pace else 0
         if 0 < busy - quiet * (1 + self.limits.latency_rise) <= blur:
             raise NoFigures(
                 "not measured",

@@ -7,9 +7,13 @@ from emulab.tools.accept.record import Figure
 from emulab.tools.accept.step import NoFigures, Runner, Step
 
 # Long enough for congestion control to settle. TCP needs only round trips, and costs far more.
-LOAD_SECONDS = {"roce": 20e-3, "tcp": 5e-3}
+_RDMA_LOAD_SECONDS, _TCP_LOAD_SECONDS = 20e-3, 5e-3
 MIN_BYTES = 10**6  # from each writer
 _PATIENCE = 2  # times as long as a run that passes may take
+
+
+def load_seconds(transport: str) -> float:
+    return _RDMA_LOAD_SECONDS if wire.TRANSPORTS[transport].is_rdma else _TCP_LOAD_SECONDS
 
 
 class ManyWriters(Step):
@@ -27,12 +31,12 @@ class ManyWriters(Step):
         ]
         if len(writers) < 2:
             return []
-        total = sum(nic.rate for nic in own) * LOAD_SECONDS[way.transport] / 8
+        total = sum(nic.rate for nic in own) * load_seconds(way.transport) / 8
         size = max(round(total / len(writers)), MIN_BYTES)
         flows = [{"src": writer, "dst": target, "size": size} for writer in writers]
         self.method = f"{len(writers)} writers to {target} in {way}, with no drives"
         jobs = {"write": {"kind": "flows", "flows": flows, **way.keys}}
-        plan = self.derive("many writers", jobs, trains=way.transport == "roce")
+        plan = self.derive("many writers", jobs, trains=wire.TRANSPORTS[way.transport].is_rdma)
         if self.limits.adapter:  # go-back-N in a lossy class can take all but forever
             self.deadline = _PATIENCE * plan.least_seconds / self.limits.adapter
         return [plan]

@@ -77,7 +77,7 @@ class OneStream(Step):
             ramp_ns=math.ceil(_RAMP_ROUND_TRIPS * delay.round_trip(path, path, mtu) * 1e9),
             timed_ns=math.ceil(_MIN_FRAMES * frame_seconds * 1e9),
             least=_MIN_WALL_SECONDS,
-            server=stream.src + f".{network}" * (network != MAIN_NETWORK),
+            server=stream.src if network == MAIN_NETWORK else f"{stream.src}.{network}",
             port=port,
             tos=scenario.classes[stream.traffic_class].dscp << 2,
         )
@@ -89,6 +89,8 @@ class OneStream(Step):
 
     def plan(self) -> list[Plan]:
         """Networks that share no switch are measured in the same run."""
+        if self.design.scenario.engine == "sim":
+            return []
         networks = [name for name in self.design.fabric.segments if name != NVLINK]
         streams = {network: self._stream(network) for network in networks}
         self._waves: dict[int, list[_Stream]] = {}
@@ -116,10 +118,16 @@ class OneStream(Step):
     def _describe(self, stream: _Stream) -> str:
         mtu = self.design.scenario.mtu(stream.network)
         payload = mtu - wire.TCP_HEADERS
-        most = payload / wire.wire_bytes(payload, payload, "tcp")
+        most = payload / wire.wire_bytes(payload, payload, wire.TCP.name)
         return f"{stream.src} to {stream.dst}, where MTU {mtu} leaves TCP {most:.1%}"
 
     def measure(self, run: Runner) -> list[Figure]:
+        if self.design.scenario.engine == "sim":
+            raise NoFigures(
+                "not measured",
+                "iperf3 is a real program, which only the engine mininet runs; "
+                "to leave this step out, name the others with --step",
+            )
         figures = []
         for plan, wave in zip(self.plans, self._waves.values(), strict=True):
             done = run(plan)

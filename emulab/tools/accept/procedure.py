@@ -25,6 +25,7 @@ def _prepare(plan: Plan, numbers: Sequence[int], limits: Limits) -> tuple[Design
     design = Design(
         variant=plan.variant,
         seed=plan.scenario.seed,
+        engine=plan.scenario.engine,
         assumptions=list(roles.assumptions),
         scenario=plan.scenario.settings(),
     )
@@ -40,7 +41,8 @@ def prepare(
         try:
             prepared.append(_prepare(plan, numbers, limits))
         except BadInput as error:
-            faults += [f"{plan.variant}: " * (len(plans) > 1) + each for each in error.problems]
+            place = f"{plan.variant}: " if len(plans) > 1 else ""
+            faults += [place + each for each in error.problems]
     if faults:
         raise BadInput(*dict.fromkeys(faults))
     return prepared

@@ -5,6 +5,7 @@ import statistics
 
 import numpy as np
 
+from emulab import wire
 from emulab.model.plan import Plan
 from emulab.results.figures import weighted_quantile
 from emulab.results.format import JobResult
@@ -49,7 +50,7 @@ class RealJob(Step):
         if design.train_packets > 1:
             self.method += ", whose times the packet trains inflate"
         kept = {key: settings[key] for key in ("events", "capture")}
-        trains = roles.compute.transport == "roce"
+        trains = wire.TRANSPORTS[roles.compute.transport].is_rdma
         return [
             self.derive("alone", {name: jobs[name], self._probe: probe}, trains),
             self.derive("with all jobs", jobs | {self._probe: probe}, trains=True, **kept),

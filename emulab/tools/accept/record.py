@@ -59,6 +59,7 @@ class StepRecord(Part):
 class Design(Part):
     variant: str
     seed: int
+    engine: str = "mininet"  # as in the files from before there were two
     assumptions: list[str] = []
     scenario: dict[str, Any] = {}
     steps: list[StepRecord] = []

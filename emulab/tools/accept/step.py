@@ -1,20 +1,17 @@
 """What the steps share: the design under test, and scenarios that are derived from it."""
 
 import abc
-import json
 import math
-import tempfile
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar
 
-from emulab.errors import BadInput
 from emulab.model.plan import Plan, make_plans
 from emulab.model.topology.build import build_fabric
 from emulab.model.topology.fabric import Fabric, Port
 from emulab.results.format import Run
 from emulab.results.report.summary import remarks
+from emulab.scenario.document import from_value
 from emulab.scenario.host import HostLimits
 from emulab.tools.accept.limits import Limits
 from emulab.tools.accept.record import Figure, Outcome, StepRecord
@@ -50,7 +47,7 @@ def _sound(run: Run, deadline: float) -> Run:
 
 
 class Step(abc.ABC):
-    """Its constructor plans its runs, so that every fault is known before a lab starts."""
+    """Its constructor plans its runs, so that every fault is known before anything runs."""
 
     number: ClassVar[int]
     title: ClassVar[str]
@@ -99,14 +96,7 @@ class Step(abc.ABC):
             "capture": [],
             "variants": {name: {}},
         }
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "step.json")
-            path.write_text(json.dumps(settings | keys))
-            try:
-                return make_plans(str(path), purpose="run")[0]
-            except BadInput as error:
-                causes = (problem.partition(": ")[2] for problem in error.problems)
-                raise BadInput(*(f"step {self.number}: {cause}" for cause in causes)) from None
+        return make_plans(from_value(settings | keys, f"step {self.number}"), purpose="run")[0]
 
     @cached_property
     def _unlimited(self) -> Fabric:

@@ -24,8 +24,8 @@ def _figure_line(figure: Figure) -> str:
     line = f"      {figure.label:<46}{show(figure.value, figure.unit):>11}"
     if figure.limit is not None:
         bound = "least" if figure.better == "higher" else "most"
-        line += f"  at {bound} {show(figure.limit, figure.unit)}" + "  FAIL" * (not figure.holds)
-    return line
+        line += f"  at {bound} {show(figure.limit, figure.unit)}"
+    return line if figure.holds else f"{line}  FAIL"
 
 
 def step_lines(step: StepRecord) -> Iterator[str]:
@@ -53,11 +53,11 @@ def conclusion(design: Design, asked: int) -> str:
     parts = []
     for outcome, words in wordings.items():
         if numbers := [str(step.step) for step in design.steps if step.outcome == outcome]:
-            parts.append(f"{words} step{'s' * (len(numbers) > 1)} {', '.join(numbers)}")
+            parts.append(f"{words} step{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}")
     if len(design.steps) < asked:
         parts.append("was not finished")
     if count := len(design.regressions or ()):
-        parts.append(f"has {count} REGRESSION{'S' * (count > 1)}")
+        parts.append(f"has {count} REGRESSION{'S' if count > 1 else ''}")
     elif design.regressions is not None:
         parts.append("has no regression in what was compared")
     return "; ".join(parts)

@@ -10,7 +10,7 @@ from emulab.tools.advise.scores import Score
 
 
 @dataclass
-class Trial:
+class Candidate:
     design: Design
     hardware: Hardware = field(default_factory=Hardware)
     runs: dict[int, Run] = field(default_factory=dict)  # by seed

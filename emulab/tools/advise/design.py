@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +11,8 @@ import yaml
 
 from emulab import formula
 from emulab.errors import BadInput
-from emulab.model.plan import Plan, Purpose, make_plans
-from emulab.scenario.document import Document, Key, dotted
+from emulab.model.plan import Plan, Purpose, engine_setting, make_plans
+from emulab.scenario.document import Document, Key, Origin, dotted, parse
 from emulab.scenario.figures import VARIANTS
 from emulab.scenario.load import load
 from emulab.tools.export.notes import printable
@@ -84,6 +83,7 @@ def spelled(changes: Changes) -> dict[str, str]:
 class Design:
     base: Mapping[str, Any]  # the user's keys, with variant and --set applied and paths absolute
     remedies: tuple[Remedy, ...] = ()
+    engine: str | None = None  # of the search, which the user's file is not tied to
 
     @property
     def name(self) -> str:
@@ -97,7 +97,7 @@ class Design:
         return {k: v for k, v in changes.items() if v is not None or base.get(*k) is not None}
 
     def plus(self, remedy: Remedy) -> "Design":
-        return Design(self.base, (*self.remedies, remedy))
+        return dataclasses.replace(self, remedies=(*self.remedies, remedy))
 
     def keys(self) -> dict[str, Any]:
         data = copy.deepcopy(dict(self.base))
@@ -119,18 +119,9 @@ class Design:
 
     def plan(self, seed: int, purpose: Purpose = "plan") -> Plan:
         """Plan the very text that the user would get. Raises BadInput."""
-        settings = [f"seed={seed}", "seeds=1", "capture=[]"]
-        with tempfile.TemporaryDirectory(prefix="emulab-") as folder:
-            path = Path(folder, "design.yaml")
-            path.write_text(self.text(), encoding="utf-8")
-            try:
-                (plan,) = make_plans(str(path), settings, (), purpose)
-            except BadInput as error:
-                causes = (
-                    each.partition(": ")[2] if each.startswith(folder) else each
-                    for each in error.problems
-                )
-                raise BadInput(*causes) from None
+        settings = [f"seed={seed}", "seeds=1", "capture=[]", *engine_setting(self.engine)]
+        document = parse(self.text(), Origin(self.name, None, Path.cwd()))
+        (plan,) = make_plans(document, settings, (), purpose)
         return dataclasses.replace(plan, variant=self.name)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from emulab.model.plan import Plan
 from emulab.scenario.schema import MAX_SEED
 from emulab.tools.advise import ranking
-from emulab.tools.advise.candidate import Trial
+from emulab.tools.advise.candidate import Candidate
 from emulab.tools.advise.design import ORIGINAL, Design
 from emulab.tools.advise.diagnosis import NEAR, Diagnosis
 from emulab.tools.advise.ranking import Entry
@@ -21,7 +21,7 @@ Standing = Literal["confirmed", "not confirmed", "unchecked"]
 @dataclass
 class Findings:
     plan: Plan  # of the original
-    trials: dict[str, Trial]
+    candidates: dict[str, Candidate]
     seeds: list[int]  # of the search
     most_slowdown: float
     fresh_seeds: list[int] = field(default_factory=list)
@@ -32,67 +32,69 @@ class Findings:
     @classmethod
     def of(cls, design: Design, plan: Plan, seeds: range, most_slowdown: float) -> "Findings":
         listed = [seed & MAX_SEED for seed in seeds]
-        return cls(plan, {ORIGINAL: Trial(design)}, listed, most_slowdown)
+        return cls(plan, {ORIGINAL: Candidate(design)}, listed, most_slowdown)
 
     @property
-    def original(self) -> Trial:
-        return self.trials[ORIGINAL]
+    def original(self) -> Candidate:
+        return self.candidates[ORIGINAL]
 
-    def objection(self, trial: Trial, seeds: list[int]) -> str:
+    def objection(self, candidate: Candidate, seeds: list[int]) -> str:
         """Return why a design cannot be advised, by its runs on these seeds."""
-        if flaw := trial.untried or trial.flaw(seeds):
+        if flaw := candidate.untried or candidate.flaw(seeds):
             return flaw
-        own, before = trial.entry(seeds).scores, self.original.entry(seeds).scores
+        own, before = candidate.entry(seeds).scores, self.original.entry(seeds).scores
         return starvation(own, before, self.most_slowdown) if own else "no run of it has ended"
 
     def entries(self) -> list[Entry]:
-        sound = (each for each in self.trials.values() if not self.objection(each, self.seeds))
+        sound = (each for each in self.candidates.values() if not self.objection(each, self.seeds))
         return [each.entry(self.seeds) for each in sound]
 
     def baseline(self, seeds: list[int]) -> Entry | None:
         return None if self.original.flaw(seeds) else self.original.entry(seeds)
 
-    def winners(self) -> tuple[Trial | None, Trial | None]:
+    def winners(self) -> tuple[Candidate | None, Candidate | None]:
         """Return the best overall, and the best with no new hardware."""
         entries = [each for each in self.entries() if each.name != ORIGINAL]
         best, free = ranking.winners(entries, self.baseline(self.seeds))
-        return self.trials[best.name] if best else None, self.trials[free.name] if free else None
+        return self.candidates[best.name] if best else None, self.candidates[
+            free.name
+        ] if free else None
 
-    def files(self) -> dict[str, Trial]:
+    def files(self) -> dict[str, Candidate]:
         """Return the winners by the names of their files, which say if they are in doubt."""
         best, free = self.winners()
         named = {"best": best, "best-no-new-hardware": None if free is best else free}
         return {
-            f"{name}{'-unconfirmed' * (self.standing(trial) != 'confirmed')}.yaml": trial
-            for name, trial in named.items()
-            if trial
+            f"{name}{'-unconfirmed' * (self.standing(candidate) != 'confirmed')}.yaml": candidate
+            for name, candidate in named.items()
+            if candidate
         }
 
-    def won_back(self, trial: Trial, seeds: list[int]) -> float | None:
+    def won_back(self, candidate: Candidate, seeds: list[int]) -> float | None:
         """Return the share of the original's time above its lower bound that a design saves."""
-        before, own = self.baseline(seeds), trial.entry(seeds)
+        before, own = self.baseline(seeds), candidate.entry(seeds)
         if not (before and before.scores and own.scores):
             return None
         lost = before.mean(TIME) - least_time_us(self.plan)
         is_notable = lost > NEAR * before.mean(TIME)
         return (before.mean(TIME) - own.mean(TIME)) / lost if is_notable else None
 
-    def checked_on(self, trial: Trial) -> list[int]:
-        both = trial.outcomes.keys() & self.original.outcomes.keys()
+    def checked_on(self, candidate: Candidate) -> list[int]:
+        both = candidate.outcomes.keys() & self.original.outcomes.keys()
         return [seed for seed in self.fresh_seeds if seed in both]
 
-    def standing(self, trial: Trial) -> Standing:
+    def standing(self, candidate: Candidate) -> Standing:
         """The gain that made it a winner must show again, on all its fresh seeds together."""
-        seeds = self.checked_on(trial)
-        runs = [each.runs[seed] for each in (trial, self.original) for seed in seeds]
+        seeds = self.checked_on(candidate)
+        runs = [each.runs[seed] for each in (candidate, self.original) for seed in seeds]
         if not seeds or any(r.status == "failed" or r.fidelity.verdict != "valid" for r in runs):
             return "unchecked"
-        if self.objection(trial, seeds):
+        if self.objection(candidate, seeds):
             return "not confirmed"
         if not (before := self.baseline(seeds)):
             return "confirmed"
         searched = self.baseline(self.seeds)
-        claimed = (searched and ranking.gain(trial.entry(self.seeds), searched)) or CRITERIA[0]
-        shown = ranking.gain(trial.entry(seeds), before, is_sure=False)
+        claimed = (searched and ranking.gain(candidate.entry(self.seeds), searched)) or CRITERIA[0]
+        shown = ranking.gain(candidate.entry(seeds), before, is_sure=False)
         is_kept = shown and CRITERIA.index(shown) <= CRITERIA.index(claimed)
         return "confirmed" if is_kept else "not confirmed"

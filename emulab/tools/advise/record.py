@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from emulab import __version__
 from emulab.tools.advise import ranking
-from emulab.tools.advise.candidate import Trial
+from emulab.tools.advise.candidate import Candidate
 from emulab.tools.advise.design import spelled
 from emulab.tools.advise.findings import Findings, Standing
 from emulab.tools.advise.hardware import Hardware
@@ -54,6 +54,7 @@ class Advice(BaseModel):
     format: int = FORMAT
     emulab: str = __version__
     scenario: str
+    engine: str = "mininet"  # as in the files from before there were two
     jobs: list[str]
     time_name: str
     least_time_us: float
@@ -73,12 +74,12 @@ class Advice(BaseModel):
         return next(each for each in self.designs if each.name == name)
 
 
-def _measured(trial: Trial, seeds: list[int]) -> Measured | None:
-    entry = trial.entry(seeds)
-    if not entry.scores or trial.flaw(seeds):
+def _measured(candidate: Candidate, seeds: list[int]) -> Measured | None:
+    entry = candidate.entry(seeds)
+    if not entry.scores or candidate.flaw(seeds):
         return None
     return Measured(
-        seeds=[seed for seed in seeds if seed in trial.outcomes],
+        seeds=[seed for seed in seeds if seed in candidate.outcomes],
         figures={
             name: Spread(mean=entry.mean(name), least=min(values), most=max(values))
             for name in CRITERIA
@@ -95,36 +96,36 @@ def _designs(found: Findings) -> list[Tried]:
     for tied in ranking.rank(entries):
         place = len(places) + 1
         places |= {each.name: (place, tied.behind_on.get(each.name)) for each in tied.entries}
-    rest = [*(each.name for each in ranking.shortlist(entries)), *found.trials]
+    rest = [*(each.name for each in ranking.shortlist(entries)), *found.candidates]
     places |= {name: (None, None) for name in rest if name not in places}
     return [
         Tried(
             name=name,
-            remedies=[each.what for each in trial.design.remedies],
-            changes=spelled(trial.design.changes),
-            hardware=trial.hardware,
-            measured=_measured(trial, found.seeds),
+            remedies=[each.what for each in candidate.design.remedies],
+            changes=spelled(candidate.design.changes),
+            hardware=candidate.hardware,
+            measured=_measured(candidate, found.seeds),
             rank=place,
             behind_on=behind_on,
-            objection=found.objection(trial, found.seeds) or None,
+            objection=found.objection(candidate, found.seeds) or None,
         )
         for name, (place, behind_on) in places.items()
-        for trial in [found.trials[name]]
+        for candidate in [found.candidates[name]]
     ]
 
 
-def _winner(found: Findings, file: str, trial: Trial) -> Winner:
-    seeds, before = found.checked_on(trial), found.baseline(found.seeds)
+def _winner(found: Findings, file: str, candidate: Candidate) -> Winner:
+    seeds, before = found.checked_on(candidate), found.baseline(found.seeds)
     return Winner(
-        name=trial.name,
+        name=candidate.name,
         file=file,
-        standing=found.standing(trial),
-        gain=ranking.gain(trial.entry(found.seeds), before) if before else None,
-        fresh=_measured(trial, seeds),
+        standing=found.standing(candidate),
+        gain=ranking.gain(candidate.entry(found.seeds), before) if before else None,
+        fresh=_measured(candidate, seeds),
         fresh_original=_measured(found.original, seeds),
-        objection=(found.objection(trial, seeds) or None) if seeds else None,
-        won_back=found.won_back(trial, seeds),
-        warnings=trial.warnings,
+        objection=(found.objection(candidate, seeds) or None) if seeds else None,
+        won_back=found.won_back(candidate, seeds),
+        warnings=candidate.warnings,
     )
 
 
@@ -133,18 +134,19 @@ def record(found: Findings, title: str, wall_seconds: float, budget: float) -> A
     has_captures = bool(found.original.design.base.get("capture"))
     return Advice(
         scenario=title,
+        engine=found.plan.scenario.engine,
         jobs=[job.name for job in leading_jobs(found.plan)],
         time_name=time_name(found.plan),
         least_time_us=least_time_us(found.plan),
         limit=diagnosis.limit if diagnosis else None,
         summary=diagnosis.summary if diagnosis else None,
         evidence=list(diagnosis.evidence) if diagnosis else [],
-        notes=[*found.plan.notes, *["the search captures no packets"] * has_captures],
+        notes=[*found.plan.notes, *(["the search captures no packets"] if has_captures else [])],
         designs=_designs(found),
         winners=[_winner(found, *each) for each in found.files().items()],
         ending=found.ending,
         is_cut_short=found.is_cut_short,
-        runs=sum(len(each.runs) for each in found.trials.values()),
+        runs=sum(len(each.runs) for each in found.candidates.values()),
         wall_seconds=round(wall_seconds, 1),
         budget_wall_seconds=budget,
     )

@@ -8,9 +8,9 @@ import math
 
 from emulab.scenario.schema import MAX_SEED
 from emulab.tools.advise import ranking
-from emulab.tools.advise.candidate import Trial
+from emulab.tools.advise.candidate import Candidate
 from emulab.tools.advise.diagnosis import diagnose
-from emulab.tools.advise.evaluator import MARGIN, Bench, Stopped
+from emulab.tools.advise.evaluator import MARGIN, Evaluator, Stopped
 from emulab.tools.advise.scores import TIME, Score
 from emulab.tools.advise.screening import Screening
 
@@ -24,26 +24,26 @@ def least_runs(seeds: int) -> int:
     return 2 * (seeds + 1)
 
 
-def search(bench: Bench) -> None:
-    """Fill the bench's findings."""
+def search(evaluator: Evaluator) -> None:
+    """Fill the evaluator's findings."""
     try:
-        if _baseline(bench):
-            Screening(bench).go()
-            _replicate(bench)
-            _confirm(bench)
+        if _baseline(evaluator):
+            Screening(evaluator).go()
+            _replicate(evaluator)
+            _confirm(evaluator)
     except Stopped as stop:
-        bench.found.ending, bench.found.is_cut_short = str(stop), True
+        evaluator.found.ending, evaluator.found.is_cut_short = str(stop), True
 
 
-def _baseline(bench: Bench) -> bool:
-    found, original = bench.found, bench.found.original
+def _baseline(evaluator: Evaluator) -> bool:
+    found, original = evaluator.found, evaluator.found.original
 
     def slowness(seed: int) -> float:
         own = original.outcomes[seed]
         return own.figures[TIME].value if isinstance(own, Score) else math.inf
 
     for seed in found.seeds:
-        if not bench.measure(original, seed, bench.end):
+        if not evaluator.measure(original, seed, evaluator.end, later=found.seeds):
             found.ending = "the budget did not hold the original's own runs"
         elif (run := original.runs[seed]).status == "failed" or run.fidelity.verdict != "valid":
             found.ending = f"the original's run cannot be used ({original.outcomes[seed]})"
@@ -52,31 +52,33 @@ def _baseline(bench: Bench) -> bool:
             return False
         # On a lucky seed a remedy would have nothing to show.
         if seed == (worst := max(original.outcomes, key=slowness)):
-            bench.screen = worst
-            found.diagnosis = diagnose(bench.plan(original), run, original.outcomes[worst])
+            evaluator.screen = worst
+            found.diagnosis = diagnose(evaluator.plan(original), run, original.outcomes[worst])
     return True
 
 
-def _replicate(bench: Bench) -> None:
+def _replicate(evaluator: Evaluator) -> None:
     """Give the promising designs every seed, and more while a gain may still be luck."""
-    found = bench.found
-    finalists = list({each.name: each for each in bench.leaders() + bench.promising()}.values())
+    found = evaluator.found
+    finalists = list(
+        {each.name: each for each in evaluator.leaders() + evaluator.promising()}.values()
+    )
     del finalists[MAX_FINALISTS:]
-    for trial in finalists:
-        bench.complete(trial)
-    while len(found.seeds) < MAX_SEEDS and (open_ := _undecided(bench)):
+    for candidate in finalists:
+        evaluator.complete(candidate)
+    while len(found.seeds) < MAX_SEEDS and (open_ := _undecided(evaluator)):
         runners = [found.original, *open_]
-        until = bench.end - bench.reserve()
-        if bench.clock() + MARGIN * sum(each.wall_seconds for each in runners) > until:
+        until = evaluator.end - evaluator.reserve()
+        if evaluator.clock() + MARGIN * sum(each.wall_seconds for each in runners) > until:
             return
         found.seeds.append(seed := (found.seeds[-1] + 1) & MAX_SEED)
-        for trial in runners:
-            bench.measure(trial, seed, until)
+        for candidate in runners:
+            evaluator.measure(candidate, seed, until)
 
 
-def _undecided(bench: Bench) -> list[Trial]:
+def _undecided(evaluator: Evaluator) -> list[Candidate]:
     """Return the leaders that seem ahead of the original, but not beyond the noise."""
-    found, before = bench.found, bench.found.baseline(bench.found.seeds)
+    found, before = evaluator.found, evaluator.found.baseline(evaluator.found.seeds)
     seeming = ranking.shortlist(
         [
             each
@@ -87,20 +89,22 @@ def _undecided(bench: Bench) -> list[Trial]:
     )
     leaders = {e.name: e for e in seeming[:1] + [e for e in seeming if not e.hardware][:1]}
     return [
-        found.trials[name]
+        found.candidates[name]
         for name, each in leaders.items()
         if before and ranking.gain(each, before) != ranking.gain(each, before, is_sure=False)
     ]
 
 
-def _confirm(bench: Bench) -> None:
+def _confirm(evaluator: Evaluator) -> None:
     """A seed on which the original was lucky shows nothing, so a tie gets another."""
-    found = bench.found
+    found = evaluator.found
     waiting = list({each.name: each for each in found.winners()[::-1] if each}.values())
     while waiting and len(found.fresh_seeds) < MAX_FRESH_SEEDS:
         seed = ((found.fresh_seeds or found.seeds)[-1] + 1) & MAX_SEED
         found.fresh_seeds.append(seed)
-        if not all(bench.measure(each, seed, bench.end) for each in [found.original, *waiting]):
+        if not all(
+            evaluator.measure(each, seed, evaluator.end) for each in [found.original, *waiting]
+        ):
             return
         before = found.original.entry(found.fresh_seeds)
         waiting = [

@@ -154,6 +154,6 @@ def conclusion(advice: Advice) -> str:
 def effort(advice: Advice) -> str:
     runs = f"{advice.runs} run{'s' * (advice.runs != 1)}"
     return (
-        f"{runs} took {advice.wall_seconds:,.0f} s of the budget's "
+        f"{runs} on {advice.engine} took {advice.wall_seconds:,.0f} s of the budget's "
         f"{advice.budget_wall_seconds:,.0f} s. The search ended because {advice.ending}."
     )

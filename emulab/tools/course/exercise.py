@@ -121,7 +121,7 @@ class Exercise:
 
     @property
     def needed_files(self) -> list[str]:
-        return [*self.run_files, *[ANSWERS] * bool(self.questions)]
+        return [*self.run_files, *([ANSWERS] if self.questions else [])]
 
 
 def load_exercise(folder: Path) -> Exercise:

@@ -19,7 +19,12 @@ def departures(
     starter: Mapping[str, Any], given: Mapping[str, Any], may_change: Mapping[str, Freedom]
 ) -> list[Problem]:
     """Everything is fixed but the keys of `may_change`, in which * stands for any one part."""
-    freedoms = {tuple(key.split(".")): each for key, each in {**_LABELS, **may_change}.items()}
+    free = {**_LABELS, **may_change}
+    if starter.get("engine") == "auto":  # a run pins the one that it took
+        free["engine"] = Freedom()
+    elif "engine" in starter:
+        given = {"engine": "mininet", **given}  # as in the results from before there were two
+    freedoms = {tuple(key.split(".")): each for key, each in free.items()}
     return list(_compare(_portable(starter), _portable(given), (), freedoms))
 
 

@@ -1,17 +1,19 @@
 """The runs of a check: trials of the student's scenario, and references from the starter's."""
 
 import contextlib
-import json
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from emulab.engine.choice import Choice, choose, with_machine_faults
 from emulab.errors import BadInput
-from emulab.model.plan import Plan, Purpose, make_plans
+from emulab.model.plan import Draft, Plan, Purpose, engine_setting, make_draft, make_plans
 from emulab.results.format import Run
-from emulab.scenario.document import dotted, read
+from emulab.scenario.document import dotted, from_value, read
+from emulab.scenario.overrides import at_key
+from emulab.tools.course.answers import read_answers
 from emulab.tools.course.exercise import RULES, SCENARIO, Exercise
 from emulab.tools.course.fixed import departures, files_named
 from emulab.tools.course.imports import forbidden_imports
@@ -20,27 +22,30 @@ from emulab.tools.course.work import Work, digest
 WORK_DIGEST = "work_digest"  # a key of each run of a check
 
 
-def plan_runs(exercise: Exercise, folder: Path, purpose: Purpose = "plan") -> list[Plan]:
+def draft_runs(
+    exercise: Exercise, folder: Path, purpose: Purpose = "plan", engine: str | None = None
+) -> Draft:
     """Plan a check of the work in this folder. Nothing of it goes into a reference."""
-    rules = exercise.rules
-    trials = {name: keys | rules.hidden for name, keys in rules.trials.items()}
-    plans = _plan(exercise, folder, trials, purpose)
+    rules, source = exercise.rules, str(exercise.folder / RULES)
+    if engine and (fixed := next(iter(draft_runs(exercise, exercise.starter).asked), None)):
+        if engine not in ("auto", fixed):
+            raise BadInput(f"--engine {engine}: the exercise {exercise.name} is fixed at {fixed}")
+        engine = fixed
+
+    def draft(folder: Path, variants: Mapping[str, Any]) -> Draft:
+        settings = [at_key("variants", from_value(variants, source)), *engine_setting(engine)]
+        return make_draft(str(folder / SCENARIO), settings, purpose=purpose)
+
+    whole = draft(folder, {name: keys | rules.hidden for name, keys in rules.trials.items()})
     if rules.references:
-        plans += _plan(exercise, exercise.starter, rules.references, purpose)
-    if len(plans) > len(trials) + len(rules.references):
+        whole = whole.join(draft(exercise.starter, rules.references))
+    if len(whole.plans) > len(rules.trials) + len(rules.references):
         raise BadInput(f"{exercise.name}: seeds must be 1; give each seed a trial of its own")
-    return plans
+    return whole
 
 
-def _plan(
-    exercise: Exercise, folder: Path, variants: Mapping[str, Any], purpose: Purpose
-) -> list[Plan]:
-    setting = f"variants={json.dumps(variants, ensure_ascii=False)}"
-    try:
-        return make_plans(str(folder / SCENARIO), [setting], purpose=purpose)
-    except BadInput as error:
-        source = str(exercise.folder / RULES)
-        raise BadInput(*(each.replace("--set", source, 1) for each in error.problems)) from None
+def plan_runs(exercise: Exercise, folder: Path) -> list[Plan]:
+    return draft_runs(exercise, folder).plans
 
 
 @contextlib.contextmanager
@@ -84,6 +89,23 @@ def refuse_departures(work: Work, stage: Path) -> None:
     ]
     if faults := faults + forbidden_imports(exercise, work.files):
         raise BadInput(*faults)
+
+
+def plan_check(work: Work, stage: Path, engine: str | None) -> Choice:
+    """Raises BadInput with every fault of the work, before any of its code is run."""
+    problems: list[str] = []
+    with with_machine_faults(engine):
+        try:
+            read_answers(work.exercise, work.files)
+        except BadInput as error:
+            problems += error.problems
+        try:
+            refuse_departures(work, stage)
+        except BadInput as error:
+            problems += error.problems
+        if problems:
+            raise BadInput(*problems)
+    return choose(draft_runs(work.exercise, stage, "run", engine), is_repeated=True)
 
 
 def _as_written(folder: Path) -> dict[str, Any]:

@@ -99,7 +99,7 @@ def start_work(exercise: Exercise, folder: Path) -> None:
 def open_work(folder: Path, exercise_name: str | None = None) -> Work:
     exercise = find_exercise(exercise_name) if exercise_name else _marked_exercise(folder)
     files, faults = {}, []
-    for name in [*exercise.needed_files, *[NOTES] * (folder / NOTES).is_file()]:
+    for name in [*exercise.needed_files, *([NOTES] if (folder / NOTES).is_file() else [])]:
         try:
             with (folder / name).open("rb") as file:
                 files[name] = file.read(LARGEST_FILE + 1)

@@ -13,7 +13,12 @@ from emulab.errors import BadInput
 from emulab.scenario import yaml_text
 
 _HOW = "write KEY=V1,V2,..., such as topology.link.rate=100Gbps,400Gbps"
-_OWN_OPTIONS = {"seed": "--seed and --seeds", "seeds": "--seeds", "variants": "--variant"}
+_OWN_OPTIONS = {
+    "seed": "--seed and --seeds",
+    "seeds": "--seeds",
+    "variants": "--variant",
+    "engine": "--engine, and a sweep for each",
+}
 # By the unit as result.json spells it. Bare numbers come first, since they would pass for bytes.
 _READERS: dict[str, Callable[[str], float]] = {
     "number": units.parse_share,

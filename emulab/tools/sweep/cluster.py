@@ -99,7 +99,8 @@ class Cluster:
         try:
             self._client.wait_for_workers(1, timeout=_CONNECT_WALL_SECONDS)
         except Exception:
-            return ["the scheduler has no workers; start `dask worker` as root on each machine"]
+            who = " as root" if self._grid.choice.engine == "mininet" else ""
+            return [f"the scheduler has no workers; start `dask worker`{who} on each machine"]
         try:
             return self._look_around()
         except LabError as error:
@@ -114,6 +115,8 @@ class Cluster:
                 worker.examine_worker,
                 self._grid.code,
                 self._grid.files,
+                self._grid.choice.engine,
+                self._grid.needs_ovs,
                 workers=new,
                 on_error="return",
             )

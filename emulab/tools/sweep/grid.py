@@ -7,13 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from emulab.engine.choice import Choice, choose_remote, consider
+from emulab.engine.session import ENGINES
 from emulab.errors import BadInput
-from emulab.model.plan import Purpose, make_plans
+from emulab.model.needs import has_uneven_delays
+from emulab.model.plan import Draft, Plan, Purpose, make_draft
+from emulab.scenario.load import Setting
+from emulab.scenario.overrides import from_argument
 from emulab.tools.sweep import digests
 from emulab.tools.sweep.axes import Axis
 
 MAX_POINTS = 10_000
-_START_WALL_SECONDS = 1  # for a point's own process to import and plan
 _MAX_PLACES = 3  # named for one fault
 
 
@@ -39,6 +43,8 @@ class Grid:
     points: list[Point]  # seed by seed, so that a sweep cut short has whole curves
     files: dict[str, str]  # the digest of each input
     code: str
+    choice: Choice
+    needs_ovs: bool
 
     @property
     def name(self) -> str:
@@ -64,8 +70,6 @@ def _check_size(points: int) -> None:
 
 def _placed(fault: str, places: list[dict[str, str]], axes: Sequence[Axis]) -> str:
     """Name the values at which a fault arises, leaving out the axes that have no part in it."""
-    if any(fault.startswith((f"--set: {axis.key}:", f"--set: {axis.key}.")) for axis in axes):
-        fault = fault.replace("--set", "--vary", 1)
     keys = [axis.key for axis in axes]
     for axis in axes:
         others = [key for key in keys if key != axis.key]
@@ -73,7 +77,7 @@ def _placed(fault: str, places: list[dict[str, str]], axes: Sequence[Axis]) -> s
         if len(rest) * len(axis.values) == len(places):
             keys, places = others, rest
     where = [" ".join(_spelled({key: each[key] for key in keys})) for each in places]
-    more = f"; and {len(where) - _MAX_PLACES} more" * (len(where) > _MAX_PLACES)
+    more = f"; and {len(where) - _MAX_PLACES} more" if len(where) > _MAX_PLACES else ""
     return f"{fault} (at {'; '.join(where[:_MAX_PLACES])}{more})" if keys else fault
 
 
@@ -86,46 +90,60 @@ def _twins(axis: Axis, points: Sequence[Point]) -> Iterator[str]:
             yield f"--vary {axis.key}: {first} and {value} give the same scenario"
 
 
+def _point(plan: Plan, values: dict[str, str]) -> Point:
+    return Point(
+        name="",
+        variant=plan.variant,
+        seed=plan.scenario.seed,
+        values=values,
+        settings=plan.scenario.settings(),
+        notes=plan.notes,
+        wall_seconds=plan.wall_seconds + plan.setup_wall_seconds,
+    )
+
+
+def _samples(plans: Sequence[Plan]) -> list[Plan]:
+    """Return those that the choice of engine depends on. All would take too much memory."""
+    return list({(p.scenario.datapath, has_uneven_delays(p.fabric)): p for p in plans}.values())
+
+
 def make_grid(
     source: str,
     axes: Sequence[Axis],
-    settings: Sequence[str] = (),
+    settings: Sequence[Setting] = (),
     variants: Sequence[str] = (),
     purpose: Purpose = "run",
+    is_remote: bool = False,
 ) -> Grid:
-    """Raises BadInput with every fault of every point."""
+    """Raises BadInput with every fault of every point, but with none of this machine's."""
     _check_size(combinations := math.prod(len(axis.values) for axis in axes))
-    points: list[Point] = []
+    whole, points_on = Draft(), {engine: list[Point]() for engine in ENGINES}
     faults: dict[str, list[dict[str, str]]] = {}
     for combination in itertools.product(*(axis.values for axis in axes)):
         values = {axis.key: value for axis, value in zip(axes, combination, strict=True)}
         try:
-            plans = make_plans(source, [*settings, *_spelled(values)], variants, purpose)
+            varied = [from_argument(each, "--vary") for each in _spelled(values)]
+            draft = make_draft(source, [*settings, *varied], variants, purpose)
         except BadInput as error:
             for fault in dict.fromkeys(error.problems):
                 faults.setdefault(fault, []).append(values)
             continue
-        _check_size(combinations * len(plans))
-        points += [
-            Point(
-                name="",
-                variant=plan.variant,
-                seed=plan.scenario.seed,
-                values=values,
-                settings=plan.scenario.settings(),
-                notes=plan.notes,
-                wall_seconds=plan.wall_seconds + plan.setup_wall_seconds + _START_WALL_SECONDS,
-            )
-            for plan in plans
-        ]
+        _check_size(combinations * len(draft.plans))
+        for engine in [draft.engine] if draft.engine else ENGINES:
+            points_on[engine] += [_point(plan.on(engine), values) for plan in draft.plans]
+        whole = whole.join(dataclasses.replace(draft, plans=_samples(draft.plans)))
+        whole.plans = _samples(whole.plans)
     if faults:
         raise BadInput(*(_placed(fault, places, axes) for fault, places in faults.items()))
+    choice = choose_remote(whole) if is_remote else consider(whole, True, purpose == "run")
+    points = sorted(points_on[choice.engine], key=lambda point: point.seed)
     if twins := [fault for axis in axes for fault in _twins(axis, points)]:
         raise BadInput(*twins)
-    points.sort(key=lambda point: point.seed)
     return Grid(
         list(axes),
         [dataclasses.replace(point, name=f"{n:04}") for n, point in enumerate(points, 1)],
         digests.of_files(name for point in points for name in digests.inputs(point.settings)),
         digests.of_code(),
+        choice,
+        needs_ovs=any(need.of == "ovs" for need in whole.needs),
     )

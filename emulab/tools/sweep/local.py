@@ -1,37 +1,39 @@
 """Runs a sweep's points on this machine."""
 
-import functools
 import threading
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from emulab.engine.mininet import shares
+from emulab.engine.base import Watcher
+from emulab.engine.mininet.shares import CPUS_FOR_A_LAB
+from emulab.engine.session import ENGINES, Session
 from emulab.errors import BadInput
+from emulab.model.needs import EngineName
 from emulab.tools.sweep.point import Order, Outcome, execute
 
 
-class ThisMachine:
-    def __init__(self, labs: int | None, say: Callable[[str], None]) -> None:
-        most = shares.most_labs()
+class ThisMachine(Watcher):
+    def __init__(self, engine: EngineName, labs: int | None, say: Callable[[str], None]) -> None:
+        most = ENGINES[engine].capacity(side_by_side=True)
         if labs and labs > most:
+            cpus = "one CPU" if engine == "sim" else f"{CPUS_FOR_A_LAB} CPUs"
             raise BadInput(
-                f"--labs {labs}: a lab takes {shares.CPUS_FOR_A_LAB} CPUs, so this machine has "
-                f"room for {most}; more would starve each other"
+                f"--labs {labs}: a run on {engine} takes {cpus}, so this machine has room for "
+                f"{most}; more would starve each other"
             )
-        self.labs, self._say = labs or most, say
+        self.labs, self._engine, self._say, self._has_waited = labs or most, engine, say, False
+
+    def on_wait(self) -> None:
+        if not self._has_waited:
+            self._has_waited = True
+            self._say("Waiting for CPUs that other labs have.")
 
     def run(
         self, orders: Sequence[Order], stop: threading.Event
     ) -> Generator[tuple[Order, Outcome], None, None]:
-        """Yield each outcome as it comes. Closing the generator early sets `stop`."""
-        on_wait = functools.cache(lambda: self._say("Waiting for CPUs that other labs have."))
-        with ThreadPoolExecutor(self.labs) as threads:
-            running = {threads.submit(execute, order, stop, on_wait): order for order in orders}
-            try:
-                for future in as_completed(running):
-                    order = running.pop(future)
-                    if outcome := future.result():
-                        yield order, outcome
-            except BaseException:
-                stop.set()
-                raise
+        """Yield each outcome as it comes. Closing the generator early ends the runs."""
+        with Session(
+            self._engine, stop, self, side_by_side=True, most_at_once=self.labs
+        ) as session:
+            for index, outcome in session.map(lambda order: execute(order, session), orders):
+                if outcome:
+                    yield orders[index], outcome

@@ -9,13 +9,14 @@ from emulab import formula
 from emulab.errors import BadInput
 from emulab.results import numbers
 from emulab.results.answers import NO_FIGURE, with_figures
-from emulab.results.folder import LOG, RESULT, ResultFolder, load_result, write_whole
+from emulab.results.folder import RESULT, ResultFolder, load_result
 from emulab.results.format import Result, Run
 from emulab.results.report.summary import is_sound, remarks
 from emulab.scenario.figures import VARIANTS
+from emulab.scenario.load import load
 from emulab.tools.sweep import digests
 from emulab.tools.sweep.grid import Grid, Point
-from emulab.tools.sweep.manifest import adopt_folder
+from emulab.tools.sweep.manifest import CHANGED, adopt_folder, refusal
 from emulab.tools.sweep.point import Outcome
 
 TABLE, PAGE, POINTS = "sweep.csv", "sweep.html", "points"
@@ -71,11 +72,20 @@ def _place(point: Point) -> tuple[object, ...]:
     return point.seed, *point.values.values()
 
 
+def _means_the_same(run: Run, point: Point) -> bool:
+    """Whether a run's settings, as this release reads them, are the point's on any engine."""
+    (variant, *_), _ = load(run.scenario)
+    if variant.faults or not variant.scenario:
+        return False
+    labels = {"description": "", "engine": ""}
+    return variant.scenario.settings() | labels == point.settings | labels
+
+
 class Store:
     """The caller holds the folder's lock."""
 
     def __init__(self, path: Path, grid: Grid) -> None:
-        adopt_folder(path, grid)
+        self.other_code = adopt_folder(path, grid)  # with it, no point may be added
         self.path = path
         self.rows = {point.name: Row(point) for point in grid.points}
         self._places: dict[tuple[object, ...], list[Point]] = {}
@@ -90,6 +100,10 @@ class Store:
         except BadInput:  # not yet run, or cut off by a loss of power
             return None
         run = result.runs[0]
+        if self.other_code:
+            if run.variant != point.variant or not _means_the_same(run, point):
+                raise refusal(self.path, CHANGED)
+            return result
         is_same = digests.of_settings(run.scenario) == digests.of_settings(point.settings)
         return result if is_same and run.variant == point.variant else None
 
@@ -113,9 +127,7 @@ class Store:
             result.machine["worker"] = outcome.worker
         with ResultFolder(path) as folder:
             folder.add_captures(result.runs[0], outcome.captures)
-            if outcome.log:
-                write_whole(path / LOG, outcome.log.encode())
-            folder.save(result)  # last, since it marks the point as done
+            folder.save(result, outcome.log)
         others = self._places[_place(point)]
         self._read(others if any(map(_reads_other_variants, others)) else [point])
         return self.rows[point.name]

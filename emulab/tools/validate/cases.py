@@ -26,6 +26,9 @@ class Check:
     def measured(self, runs: Sequence[Run]) -> float:
         return statistics.median(map(self.measure, runs))
 
+    def holds(self, runs: Sequence[Run]) -> bool:
+        return self.least <= self.measured(runs) <= self.most
+
 
 @dataclass(frozen=True)
 class Case:

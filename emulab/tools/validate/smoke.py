@@ -1,19 +1,12 @@
-"""The work of `emulab doctor --run`: a small lab on each clock, and a report."""
+"""The small runs by which `emulab doctor` sees that an engine works."""
 
-import json
-import tempfile
-from pathlib import Path
+from collections.abc import Iterator
 
-from emulab.cli.common import Exit, say
-from emulab.cli.experiment import exit_status
-from emulab.cli.progress import ProgressDisplay
-from emulab.cli.starting import await_cpu, stop_on_signals
-from emulab.engine.mininet.supervisor import Supervisor
-from emulab.model.plan import Plan, make_plans
+from emulab.engine.session import Session
+from emulab.model.plan import engine_setting, make_plans
 from emulab.results.format import Run
-from emulab.results.report.page import render_page
+from emulab.results.recorder import Recorder
 from emulab.results.report.summary import is_sound, remarks
-from emulab.results.summarise import new_result, summarise
 from emulab.wire import wire_bytes
 
 _RATE, _PAYLOAD, _SENDERS, _FLOW_BYTES = 100e9, 4096, 4, 4 * 10**6
@@ -38,11 +31,11 @@ _SCENARIO = {
 }
 
 
-def _plans() -> list[Plan]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "trial.json")
-        path.write_text(json.dumps(_SCENARIO))
-        return make_plans(str(path), purpose="run")
+def smoke_runs(session: Session) -> Iterator[Run]:
+    """On Mininet they are one on each clock."""
+    variants = ["RoCE"] if session.engine == "sim" else []
+    for plan in make_plans(_SCENARIO, engine_setting(session.engine), variants, "run"):
+        yield Recorder(session, None).run(plan)
 
 
 def judge(run: Run) -> tuple[bool, str]:
@@ -58,24 +51,5 @@ def judge(run: Run) -> tuple[bool, str]:
     return is_lossless and abs(measured / expected - 1) <= _TOLERANCE, (
         f"an incast took {measured:,.0f} us (expected {expected:,.0f}), with "
         f"{totals.pfc_pauses:,} pauses and {totals.drops:,} drops, at "
-        f"{totals.data_packets / run.wall_seconds:,.0f} packets a second"
+        f"{totals.data_packets / max(run.wall_seconds, 0.001):,.0f} packets a second"
     )
-
-
-def run_trial() -> Exit:
-    claim, stop = await_cpu(), stop_on_signals()
-    runs: list[Run] = []
-    for plan in _plans():
-        with (
-            ProgressDisplay() as display,
-            Supervisor(claim.cpu, stop, display.on_attempt, display.on_progress, say) as supervisor,
-        ):
-            runs.append(summarise(plan, supervisor.run(plan)))
-        if stop.is_set():
-            return Exit.INTERRUPTED
-        holds, text = judge(runs[-1])
-        say(f"{'ok' if holds else 'FAILED':8}{plan.variant}: {text}")
-        if not holds:
-            return exit_status(runs, interrupted=False) or Exit.FAILED
-    say(f"{'ok':8}report: drew {len(render_page(new_result(runs))) // 1000} kB")
-    return Exit.DONE

@@ -1,0 +1,60 @@
+"""What `emulab run` and `emulab lab check` print while they fill a folder."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from emulab.cli.common import Exit, console, say, tell
+from emulab.cli.progress import ProgressDisplay
+from emulab.cli.starting import exit_status, stop_on_signals
+from emulab.engine.choice import Choice
+from emulab.engine.session import Session
+from emulab.results.folder import REPORT, RESULT, ResultFolder
+from emulab.results.format import Run
+from emulab.results.recorder import Recorder, prepare_report, write_report
+from emulab.results.report.terminal import print_runs
+
+if TYPE_CHECKING:
+    from emulab.results.prometheus.exporter import Exporter
+
+
+def run_plans(
+    choice: Choice,
+    folder: ResultFolder,
+    amend: Callable[[Run], Run] = lambda run: run,
+    exporter: "Exporter | None" = None,
+    with_report: bool = True,
+) -> tuple[list[Run], Exit]:
+    """Run them, print the table and fill the folder. Each run is kept as `amend` returns it."""
+    display, stop = ProgressDisplay(exporter), stop_on_signals()
+
+    def on_run(run: Run) -> None:
+        if exporter:
+            exporter.on_run(run)
+        standing = f"{run.status}, {run.fidelity.verdict}"
+        display.tell(f"{run.variant}: {standing}, {run.wall_seconds:.1f} s")
+
+    tell(choice)
+    if with_report and choice.engine == "sim":  # on Mininet it would take the lab's CPU
+        prepare_report()
+    session = Session(choice.engine, stop, display)
+    recorder = Recorder(session, folder, amend, on_run)
+    try:
+        try:
+            with session:
+                recorder.run_all(choice.plans)
+        finally:
+            print_runs(console(), recorder.runs)
+        if with_report:
+            write_report(folder.path, recorder.runs)
+    except OSError as error:
+        tell(f"cannot write to {folder.path}: {error.strerror}")
+        if kept := dict.fromkeys(folder.saved_variants):
+            tell(f"{folder.path / RESULT} keeps {', '.join(kept)}")
+        return recorder.runs, Exit.FAILED
+    written = [RESULT, REPORT] if with_report else [RESULT]
+    say(f"Wrote {' and '.join(str(folder.path / name) for name in written)}")
+    status = exit_status(recorder.runs, stop.is_set())
+    if exporter and exporter.owes_a_scrape and not stop.is_set():
+        tell("Waiting for Prometheus to scrape the last figures. Ctrl-C skips that.")
+        exporter.await_last_scrape(stop)
+    return recorder.runs, status

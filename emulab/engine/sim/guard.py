@@ -1,0 +1,86 @@
+"""The first process of a worker: leaves nothing behind when the worker or the parent has gone.
+
+A hung plug-in could block any thread of the worker itself. The guard runs none of the user's code.
+"""
+
+import contextlib
+import ctypes
+import os
+import select
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+from emulab.engine.sim.launch import SIGNAL_BASE
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_POLL_WALL_SECONDS = 0.5
+_MAX_GENERATIONS = 100
+
+
+def _prctl(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def _children() -> list[int]:
+    found = []
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):
+            if int((path / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(path.name))
+    return found
+
+
+def _end_descendants() -> None:
+    """The children of each that ends become this process's own."""
+    for _ in range(_MAX_GENERATIONS):
+        if not (children := _children()):
+            return
+        for pid in children:
+            os.kill(pid, signal.SIGKILL)
+        for pid in children:
+            os.waitpid(pid, 0)
+
+
+def _watch(worker: int, parent: int) -> int:
+    """Wait until the worker ends, or the parent asks or ends. Return the worker's status."""
+    asked = threading.Event()
+    woken, wake = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(wake)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: asked.set())
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    while not asked.is_set() and os.getppid() == parent:
+        pid, status = os.waitpid(worker, os.WNOHANG)
+        if pid:
+            return os.waitstatus_to_exitcode(status)
+        ready = select.select([sys.stdin, woken], [], [], _POLL_WALL_SECONDS)[0]
+        if sys.stdin in ready:  # the parent never writes, so this is its end
+            break
+        if ready:
+            os.read(woken, 4096)
+    return -signal.SIGTERM
+
+
+def main() -> None:
+    channel, parent, scratch = int(sys.argv[1]), os.getppid(), None
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # until it can clean up
+    with contextlib.suppress(OSError):  # most runs need no files
+        scratch = tempfile.tempdir = os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="emulab-")
+    if not (worker := os.fork()):
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+        os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+        from emulab.engine.sim.worker import serve
+
+        serve(channel)
+    os.close(channel)
+    status = _watch(worker, parent)
+    _end_descendants()
+    if scratch:
+        shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(status if status >= 0 else SIGNAL_BASE - status)
