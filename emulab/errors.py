@@ -23,7 +23,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     choices = list(known)
     if nearest := difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.7):
         return f"did you mean {nearest[0]}?"
-    more = f" and {len(choices) - _MAX_LISTED:,} more" * (len(choices) > _MAX_LISTED)
+    more = f" and {len(choices) - _MAX_LISTED:,} more" if choices[_MAX_LISTED:] else ""
     return f"choose from {', '.join(choices[:_MAX_LISTED])}{more}" if choices else "there are none"
 
 

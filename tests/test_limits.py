@@ -34,9 +34,10 @@ def test_a_scenario_over_a_limit_is_not_even_composed(scenario_file, monkeypatch
         ("topology={leaves: 65, spines: 2, hosts_per_leaf: 1024}", "2 to 65,536 hosts, not 66,560"),
         ("topology={leaves: 512, spines: 128, hosts_per_leaf: 2, parallel: 32}", "links.*limit"),
         ("variants={" + "".join(f"v{n}, " for n in range(1001)) + "}", "limit is 1,000"),
+        ("jobs.a={kind: collective, size: 1MB, hosts: h0-h60000}", r"^[^\n]*no host h60000[^\n]*$"),
         ("a." * 40 + "b=1", "nested more than 32 deep"),
     ],
-    ids=["hosts", "links", "variants", "key"],
+    ids=["hosts", "links", "variants", "range", "key"],
 )
 def test_a_setting_over_a_limit_is_refused(scenario_file, setting, cause):
     with pytest.raises(BadInput, match=cause):

@@ -1,9 +1,9 @@
 """Opens users' input files, gzipped or not, in the encodings that editors save."""
 
-import codecs
 import gzip
 import io
 import itertools
+import json
 import os
 import re
 import zlib
@@ -27,12 +27,6 @@ _WRAPPINGS = {
     rb"\{\\rtf": "rich text; save it as plain text",
     rb"(?i)\s*<(!doctype )?html": "a web page; download the raw file",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the file with git lfs pull",
-}
-_MARKS = {  # UTF-32's first, since one of them begins like one of UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
 }
 
 
@@ -88,19 +82,9 @@ def check_count(count: int, plural: str, place: str) -> None:
         raise BadInput(f"{place}: {count:,} {plural} are over the limit of {MAX_RECORDS:,}")
 
 
-def encoding_of(raw: bytes) -> str:
-    """Go by the byte-order mark, or else by the zeros that UTF-16 puts beside plain letters."""
-    for mark, encoding in _MARKS.items():
-        if raw.startswith(mark):
-            return encoding
-    if re.match(rb"([^\0]\0){2}", raw):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(\0[^\0]){2}", raw) else "utf-8"
-
-
 def lines_of(raw: bytes) -> Iterator[Line]:
     """Yield the number and the words of each line that has any."""
-    text = io.TextIOWrapper(io.BytesIO(raw), encoding_of(raw), errors="replace")
+    text = io.TextIOWrapper(io.BytesIO(raw), json.detect_encoding(raw), errors="replace")
     for number, line in enumerate(text, 1):
         # Files that were joined have a byte-order mark in the middle too.
         if words := line.replace("\ufeff", "").split():

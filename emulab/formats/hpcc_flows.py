@@ -113,8 +113,8 @@ class Sizes:
         return low + (high - low) * (share - below) / (above - below)
 
     def facts(self) -> dict[str, Any]:
-        figures = {"mean_bytes": round(self.mean), "largest_bytes": round(self.sizes[-1])}
-        return {"format": "hpcc-cdf", "points": len(self.sizes), **figures, "notes": []}
+        sizes = {"mean_bytes": round(self.mean), "largest_bytes": round(self.sizes[-1])}
+        return {"format": "hpcc-cdf", "points": len(self.sizes), **sizes, "notes": []}
 
 
 def looks_like_sizes(raw: bytes) -> bool:

@@ -16,7 +16,7 @@ _START = re.compile(r"# (nccl-tests version|Collective test starting|nThread)")
 _RANK = re.compile(r"# Rank (\d{1,9}) .*?\bon (\S+) device \d+(?: \[.*?\])? ?(.*)")
 _COLUMNS = re.compile(r"\bsize count (\S+ ){1,8}busbw")
 _ROW = re.compile(r"(?<!\S)\d[\d,]* \d[\d,]* (u?int|b?float|half|double|char|b?fp?\d)\w*(?!\S)")
-_FIGURES = re.compile(r"\d([-+:.\de ]|N/A)*")
+_NUMBERS = re.compile(r"\d([-+:.\de ]|N/A)*")
 _DEBUG = re.compile(r":\d+:\d+ \[\d+\] (\S+ )?NCCL (INFO|WARN|TRACE)")
 _FAILURE = re.compile(r"Test (NCCL |CUDA |HIP )?failure|Out of bounds values : \d+ FAILED")
 _TIMES = ("time", "cputime")
@@ -78,7 +78,7 @@ def looks_like_log(raw: bytes) -> bool:
 
 
 def _row(columns: list[str], words: list[str]) -> Row | None:
-    """Return the row if it is whole. A label such as `redop` may be blank, but no figure may."""
+    """Return the row if it is whole. A label such as `redop` may be blank, but no number may."""
     first = next((n for n, name in enumerate(columns) if name in _TIMES), len(columns))
     names, values = columns[first:], words[2:]
     for label in columns[2:first]:
@@ -130,7 +130,7 @@ class _Reader:
         elif _FAILURE.search(line):
             log.failure = log.failure or line.lstrip("#. ")
         else:
-            self._read_figures(log, number, line)
+            self._read_numbers(log, number, line)
 
     def _without_debug(self, line: str) -> str:
         """A debug line starts with its host's name, with no space between it and a cut row."""
@@ -140,11 +140,11 @@ class _Reader:
         own = next((word[:n] for n in range(min(len(word), 16)) if word[n:] in self._hosts), "")
         return f"{before} {own}".strip()
 
-    def _read_figures(self, log: Log, number: int, line: str) -> None:
+    def _read_numbers(self, log: Log, number: int, line: str) -> None:
         if found := _ROW.search(line):
             self._begun = line[found.start() :].split()
             log.unread_lines.append(number)
-        elif self._begun and _FIGURES.fullmatch(rest := " ".join(line.split()[self._prefix :])):
+        elif self._begun and _NUMBERS.fullmatch(rest := " ".join(line.split()[self._prefix :])):
             self._begun += rest.split()
         else:
             return
@@ -168,7 +168,7 @@ def parse_logs(raw: bytes, source: str) -> list[Log]:
 def log_facts(logs: list[Log]) -> dict[str, Any]:
     runs, notes = [log.facts() for log in logs], []
     for number, (log, run) in enumerate(zip(logs, runs, strict=True), 1):
-        name = f"run {number}" + f" ({log.op})" * bool(log.op)
+        name = f"run {number} ({log.op})" if log.op else f"run {number}"
         if log.failure:
             notes.append(f"{name} failed after {len(log.rows)} rows: {log.failure}")
         elif log.average_GBps is None:

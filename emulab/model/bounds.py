@@ -168,7 +168,7 @@ def _times(job: Job, jobs: Sequence[Job], rounds: dict[str, list[_Round]]) -> li
         return [PROJECTION_CHECKPOINTS]
     if trigger:
         return [steps // trigger.steps_between(step_seconds) if trigger.every else 1]
-    return [len(range(index, steps * (not job.endless), count)) for index in range(count)]
+    return [len(range(index, 0 if job.endless else steps, count)) for index in range(count)]
 
 
 def bounds(
@@ -201,5 +201,6 @@ def bounds(
         found[job.name] = Bound(
             sum(counts), size, packets, mean, seconds, busy, dict(in_all), delays
         )
-        least_seconds = max(least_seconds, (job.start + seconds) * (not job.endless))
+        if not job.endless:
+            least_seconds = max(least_seconds, job.start + seconds)
     return {job.name: found[job.name] for job in jobs}

@@ -12,6 +12,8 @@ from emulab.model.workload.graph import Connection
 from emulab.scenario.fields import NVLINK
 from emulab.units import show_rate, show_size, show_time
 
+_HOST_MENDS = {"PCIe": "use a wider or newer slot", "NUMA": "move the NIC to its GPUs' socket"}
+
 
 def pitfalls(plan: Plan) -> list[str]:
     checks = (
@@ -175,9 +177,8 @@ def _slow_hosts(plan: Plan) -> Iterator[str]:
                 limited[nic.limit, nic.rate].add(nic.node)
     for (limit, rate), hosts in limited.items():
         first = min(hosts, key=lambda host: int(host[1:]))
-        where = first + f" and {len(hosts) - 1} more" * (len(hosts) > 1)
-        mends = ["use a wider or newer slot"] * ("PCIe" in limit)
-        mends += ["move the NIC to its GPUs' socket"] * ("NUMA" in limit)
+        where = f"{first} and {len(hosts) - 1} more" if len(hosts) > 1 else first
+        mends = [mend for cause, mend in _HOST_MENDS.items() if cause in limit]
         yield (
             f"{limit} {'hold' if len(mends) > 1 else 'holds'} the NIC of {where} to "
             f"{show_rate(rate)}, below its port, and a ring runs at its slowest NIC; "

@@ -1,1 +1,1 @@
-"""The result file: its format, its figures of merit, and its folder."""
+"""The result file: its format, its metrics, and its folder."""

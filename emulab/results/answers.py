@@ -38,5 +38,6 @@ def _answered(run: Run, variants: dict[str, Any]) -> Run:
                 figures[label] = float(f"{formula.evaluate(text, names):.6g}")
         except (formula.NoFigure, ValueError) as error:
             message = f"{NO_FIGURE}{label}: {error}"
-            messages += [message] * (label not in figures and message not in messages)
+            if label not in figures and message not in messages:
+                messages.append(message)
     return run.model_copy(update={"figures": figures, "messages": messages})

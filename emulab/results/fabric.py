@@ -18,7 +18,7 @@ def _links(
     paused_seconds: Mapping[int, float],
     failed: Collection[int] = (),
 ) -> list[fmt.Link]:
-    """The figures go by port id."""
+    """The mappings go by port id."""
     fabric = plan.fabric
     return [
         fmt.Link(

@@ -1,4 +1,4 @@
-"""Figures as the result file spells them."""
+"""Metrics as the result file spells them."""
 
 import bisect
 import itertools

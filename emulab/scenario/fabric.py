@@ -24,7 +24,7 @@ from emulab.quantities import (
     count,
     share,
 )
-from emulab.scenario.laws import LawChoice
+from emulab.scenario.congestion import CcChoice
 from emulab.scenario.networks import Mtu
 from emulab.scenario.topologies import Ends, LinkRate
 from emulab.units import show_size
@@ -132,7 +132,7 @@ class TrafficClass(Section):
         Ecn | None, BeforeValidator(_switch_ecn), Also("true or false", is_flag=True)
     ] = None
     """Whether switches mark its packets. A new class has none."""
-    congestion_control: LawChoice | None = None
+    congestion_control: CcChoice | None = None
     """Goes before the network's and the NIC's."""
 
     @property
@@ -173,7 +173,9 @@ def merge_classes(given: object) -> object:
         own = given.get(name)
         if isinstance(own, dict):
             # The user's choice of weight or strict displaces the default's other one.
-            displaced = "weight" if as_flag(own.get("strict")) else "strict" * ("weight" in own)
+            displaced = "strict" if "weight" in own else ""
+            if as_flag(own.get("strict")):
+                displaced = "weight"
             merged[name] = {k: v for k, v in defaults.items() if k != displaced} | own
     return merged
 
@@ -205,7 +207,7 @@ class Nic(Section):
     each packet where it belongs, and finds a loss only by the timeout. `selective-repeat` keeps
     what arrives beyond a gap and resends only the gap. These two leave at most 8,064 packets
     unacknowledged, and after a timeout they too go back."""
-    congestion_control: LawChoice = LawChoice()
+    congestion_control: CcChoice = CcChoice()
     """The law of each queue pair. By default `dcqcn`."""
 
 

@@ -28,7 +28,7 @@ class Names:
     jobs: Collection[str]
 
 
-def _known_host(name: str, info: ValidationInfo) -> str:
+def known_host(name: str, info: ValidationInfo) -> str:
     name = name.lower()
     hosts = info.context.hosts if info.context else None
     match = re.fullmatch(r"h(0|[1-9][0-9]{0,8})", name)
@@ -61,7 +61,7 @@ def kind_in_any_case(entry: object) -> object:
     return entry
 
 
-Host = Annotated[str, AfterValidator(_known_host), Also("host")]
+Host = Annotated[str, AfterValidator(known_host), Also("host")]
 Hosts = Annotated[list[Host], AfterValidator(_distinct)]
 ClassName = Annotated[str, _defined("class", "classes"), Also("class")]
 NetworkName = Annotated[str, _defined("network", "networks"), Also("network")]

@@ -3,11 +3,11 @@
 import re
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ValidationInfo
 
 from emulab import wire
 from emulab.quantities import ANY_CASE, AUTO, Bytes, Section, count
-from emulab.scenario.fields import MAIN_NETWORK, ClassName, Hosts, NetworkName
+from emulab.scenario.fields import MAIN_NETWORK, ClassName, Hosts, NetworkName, known_host
 from emulab.scenario.topologies import MAX_HOSTS
 from emulab.scenario.traits import Traits
 
@@ -15,7 +15,7 @@ MAX_ROUNDS = 1_000_000
 _RANGE = re.compile(r"h(\d{1,9}) ?- ?h(\d{1,9})", re.IGNORECASE)
 
 
-def _without_ranges(hosts: object) -> object:
+def _without_ranges(hosts: object, info: ValidationInfo) -> object:
     """Read h0-h3 as h0, h1, h2, h3."""
     if isinstance(hosts, str) and _RANGE.fullmatch(hosts):
         hosts = [hosts]
@@ -28,6 +28,7 @@ def _without_ranges(hosts: object) -> object:
         elif not int(ends[1]) <= int(ends[2]) < int(ends[1]) + MAX_HOSTS - len(listed):
             raise ValueError(f"{entry} must count upward, to at most {MAX_HOSTS:,} hosts in all")
         else:
+            known_host(f"h{int(ends[2])}", info)  # or else each host past the last is a fault
             listed += [f"h{number}" for number in range(int(ends[1]), int(ends[2]) + 1)]
     return listed
 

@@ -74,7 +74,8 @@ def _explain(error: ErrorDetails) -> Problem:
     key, known = _follow(error["loc"])
     kind, context = error["type"], error.get("ctx", {})
     if kind == "extra_forbidden":
-        known += ["variants"] * (len(key) == 1)
+        if len(key) == 1:
+            known.append("variants")
         return Problem(key, f"unknown key; {suggest(str(key[-1]), known)}", is_unknown_key=True)
     if kind.startswith("union_tag"):
         key = (*key, context["discriminator"].strip("'"))

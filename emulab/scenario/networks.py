@@ -6,8 +6,8 @@ from pydantic import AfterValidator, Field, ValidationInfo
 
 from emulab import wire
 from emulab.quantities import ANY_CASE, AUTO, Bytes, Section, Size, count
+from emulab.scenario.congestion import CcChoice
 from emulab.scenario.fields import Hosts, NetworkName
-from emulab.scenario.laws import LawChoice
 from emulab.scenario.topologies import Link, Shape, Topology
 
 _ROCE_HEADERS = wire.DATA_OVERHEAD + wire.RETH_BYTES - wire.ETHERNET_HEADER
@@ -51,12 +51,12 @@ class Network(Section):
     mtu: Mtu | None = None
     """From 576 to 9000. RoCE's payload is at most the largest power of two that fits: 1,024 in
     1,500. By default `tcp.mtu`, and no limit for RoCE."""
-    congestion_control: LawChoice | None = None
+    congestion_control: CcChoice | None = None
     """Goes before the NIC's, and after a class's own."""
 
     def most_payload(self) -> int:
         """RDMA's own MTUs are powers of two. On Ethernet its headers must fit beside one."""
         if self.mtu is None:
             return 4096
-        room = self.mtu - _ROCE_HEADERS * (self.type == "ethernet")
+        room = self.mtu - _ROCE_HEADERS if self.type == "ethernet" else self.mtu
         return 1 << (room.bit_length() - 1)

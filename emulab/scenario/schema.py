@@ -13,6 +13,7 @@ from emulab.quantities import (
     Size,
     count,
 )
+from emulab.scenario.congestion import CcChoice
 from emulab.scenario.controller import Controller
 from emulab.scenario.document import Key
 from emulab.scenario.events import Event
@@ -31,7 +32,6 @@ from emulab.scenario.figures import MAX_FIGURES, Formula
 from emulab.scenario.host import HostLimits
 from emulab.scenario.job_base import Sending
 from emulab.scenario.jobs import Job, TrafficJob
-from emulab.scenario.laws import LawChoice
 from emulab.scenario.networks import Network
 from emulab.scenario.storage import Storage
 from emulab.scenario.topologies import Graph, Shape, Topology
@@ -41,7 +41,7 @@ FORMAT = 1
 LONGEST_TRAIN_BYTES = 2**16
 MAX_NETWORKS = 16
 _PLAIN_NETWORK = Network()
-_NO_LAW, _DEFAULT_LAW = LawChoice(name="none"), LawChoice().model_dump()
+_NO_CC, _DEFAULT_CC = CcChoice(name="none"), CcChoice().model_dump()
 MAX_SEED = 2**32 - 1
 
 
@@ -195,21 +195,21 @@ class Scenario(Section):
         trains = (wire.train_frame(self.train_packets(size), size) for size in self._payloads)
         return max(self.largest_frame, *trains)
 
-    def congestion_control(self, traffic_class: str, network: str) -> LawChoice:
+    def congestion_control(self, traffic_class: str, network: str) -> CcChoice:
         """Plain DCQCN is RoCE's. InfiniBand's own law is off unless asked for, as in OpenSM."""
         if network == NVLINK:
-            return _NO_LAW
+            return _NO_CC
         own = self.network(network).congestion_control
         if choice := self.classes[traffic_class].congestion_control or own:
             return choice
         choice = self.nic.congestion_control
         is_foreign = self.has_credits(network) and choice.name == "dcqcn"
-        return _NO_LAW if is_foreign and choice.model_dump() == _DEFAULT_LAW else choice
+        return _NO_CC if is_foreign and choice.model_dump() == _DEFAULT_CC else choice
 
     @property
-    def laws(self) -> dict[Key, LawChoice]:
+    def laws(self) -> dict[Key, CcChoice]:
         """Every choice of congestion control, by the key of its owner."""
-        choices: dict[Key, LawChoice | None] = {("nic",): self.nic.congestion_control}
+        choices: dict[Key, CcChoice | None] = {("nic",): self.nic.congestion_control}
         choices |= {("classes", name): c.congestion_control for name, c in self.classes.items()}
         choices |= {("networks", name): n.congestion_control for name, n in self.networks.items()}
         return {key: choice for key, choice in choices.items() if choice}

@@ -1,6 +1,7 @@
 """From a saved file to YAML's nodes: encodings, limits, and faults of syntax."""
 
 import contextlib
+import json
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import yaml
 
 from emulab.errors import BadInput
-from emulab.formats.files import encoding_of, refuse_wrapped
+from emulab.formats.files import refuse_wrapped
 
 LARGEST_FILE = 16 * 2**20
 MAX_VALUES = 1_000_000  # after aliases are expanded
@@ -46,11 +47,10 @@ def read_text(path: Path, source: str) -> str:
     if len(raw) > LARGEST_FILE:
         raise BadInput(f"{source}: larger than {LARGEST_FILE >> 20} MiB, which is the limit")
     refuse_wrapped(raw, source)
-    encoding = encoding_of(raw)
     try:
-        text = raw.decode(encoding)
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
-        line = raw[: error.start].decode(encoding).count("\n") + 1
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
         raise BadInput(f"{source}:{line}: this is not UTF-8 text; save it as UTF-8") from None
     # Text that was copied from a web page has no-break spaces, which YAML takes for letters.
     text = text.replace("\ufeff", "").replace("\xa0", " ")

@@ -151,10 +151,10 @@ class Fabric:
                 network=network,
                 rate=cable.rate,
                 delay=cable.delay,
-                latency=cable.delay + cable.flaws.extra_delay + switch_latency * (not is_host),
+                latency=cable.delay + cable.flaws.extra_delay + (0 if is_host else switch_latency),
                 flaws=cable.flaws,
                 ip=address(node, network) if is_host else None,
-                vlan=self.segments[network].vlan * is_host,
+                vlan=self.segments[network].vlan if is_host else 0,
                 limit=cable.limit,
             )
 

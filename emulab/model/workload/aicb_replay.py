@@ -4,7 +4,7 @@ from emulab.errors import BadInput
 from emulab.formats.aicb import Phase, Workload
 from emulab.model.workload.connections import Connector
 from emulab.model.workload.graph import Graph
-from emulab.model.workload.placement import Layout
+from emulab.model.workload.placement import Placement
 from emulab.model.workload.scaling import shrunk
 from emulab.model.workload.stages import Stage
 from emulab.scenario.training_jobs import ReplayJob
@@ -29,11 +29,11 @@ def replay_workload(
             f"its groups need a multiple of {tensor * expert} hosts (TP {tensor} x EP {expert}), "
             f"not {hosts}"
         )
-    layout = Layout.place(
+    placement = Placement.place(
         job.hosts, {"tensor": tensor, "data": hosts // tensor, "pipeline": 1}, expert
     )
     graph = Graph()
-    stage = Stage(graph, connector, name, job, layout, 0)
+    stage = Stage(graph, connector, name, job, placement, 0)
 
     def play(phase: Phase, blocking: bool) -> None:
         stage.compute(phase.compute_ns * 1e-9 * job.scale)
@@ -56,8 +56,8 @@ def replay_workload(
     notes = []
     if stages > 1:
         notes.append(f"is one of {stages} pipeline stages, without their bubble and their sends")
-    if (recorded := settings.get("ranks", 0) // (tensor * stages)) not in (0, layout.data):
+    if (recorded := settings.get("ranks", 0) // (tensor * stages)) not in (0, placement.data):
         notes.append(
-            f"has {layout.data} replicas, and its file {recorded}; the sizes are the file's"
+            f"has {placement.data} replicas, and its file {recorded}; the sizes are the file's"
         )
     return (graph,), tuple(notes)

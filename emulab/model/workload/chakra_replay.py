@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 
 from emulab.errors import BadInput
 from emulab.formats.chakra import COLLECTIVE, COMPUTE, RECEIVE, SEND, Node, Rank
-from emulab.model.workload.communicators import Team
+from emulab.model.workload.communicators import Communicator
 from emulab.model.workload.connections import Connector
 from emulab.model.workload.graph import Graph, Resource, check_size
 from emulab.model.workload.scaling import shrunk
@@ -131,5 +131,7 @@ class ChakraReplay:
         members = self._members[place]
         size = sum(self._node(member).size for member in members)
         size //= 1 if node.op == "allgather" else len(members)  # a node gives its own input
-        team = Team(self._connector, self._name, self._job, [hosts[n] for n, _ in members])
-        return team.run(graph, _OPS[node.op], shrunk(size, scale), after)
+        communicator = Communicator(
+            self._connector, self._name, self._job, [hosts[n] for n, _ in members]
+        )
+        return communicator.run(graph, _OPS[node.op], shrunk(size, scale), after)

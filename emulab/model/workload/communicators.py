@@ -10,7 +10,7 @@ from emulab.model.workload.graph import Graph
 from emulab.scenario.jobs import SteppedJob
 
 
-class Team:
+class Communicator:
     def __init__(
         self,
         connector: Connector,

@@ -41,7 +41,9 @@ def inspect_file(path: Path) -> dict[str, Any]:
 def _capture_facts(raw: bytes, source: str) -> dict[str, Any]:
     whole = capture.whole_length(raw)
     kinds, marked = capture.count_packets(raw[:whole], source)
-    notes = [f"it is cut off or damaged after {kinds.total():,} packets"] * (whole < len(raw))
+    notes = (
+        [f"it is cut off or damaged after {kinds.total():,} packets"] if whole < len(raw) else []
+    )
     return {"format": "pcap", "packets": dict(kinds), "ecn_marked": marked, "notes": notes}
 
 

@@ -4,7 +4,7 @@ import functools
 import itertools
 
 from emulab.errors import BadInput
-from emulab.model.workload.communicators import Team
+from emulab.model.workload.communicators import Communicator
 from emulab.model.workload.connections import Connector
 from emulab.model.workload.graph import Graph, check_size
 from emulab.model.workload.kineto import Trace, TracedCollective
@@ -56,15 +56,17 @@ def replay_trace(
     hosts, pace = job.hosts, job.scale / 1e6
 
     @functools.cache
-    def teams(group: tuple[int, int] | None) -> list[Team]:
+    def communicators(group: tuple[int, int] | None) -> list[Communicator]:
         """The other ranks are in groups like the traced one's."""
         if group is None:
-            return [Team(connector, name, job, hosts)]
+            return [Communicator(connector, name, job, hosts)]
         if len(hosts) != trace.ranks:
             raise BadInput(f"its process groups need all {trace.ranks} hosts, not {len(hosts)}")
         span, stride = group[0] * group[1], group[1]
         firsts = (block + n for block in range(0, len(hosts), span) for n in range(stride))
-        return [Team(connector, name, job, hosts[first::stride][: group[0]]) for first in firsts]
+        return [
+            Communicator(connector, name, job, hosts[first::stride][: group[0]]) for first in firsts
+        ]
 
     graphs: list[Graph] = []
     for start_us, end_us, collectives in steps_of(trace):
@@ -78,8 +80,8 @@ def replay_trace(
             group = (traced.group_size or 1, traced.stride or 1) if is_part else None
             after = {gpu, streams.get(group, gpu)}
             streams[group] = graph.join(
-                team.run(graph, traced.op, size, after, measured=not n)
-                for n, team in enumerate(teams(group))
+                communicator.run(graph, traced.op, size, after, measured=not n)
+                for n, communicator in enumerate(communicators(group))
             )
             if not traced.overlapped:
                 gpu = streams[group]

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Layout:
+class Placement:
     """A lane is the hosts of one replica and one stage: a tensor-parallel group."""
 
     lanes: tuple[tuple[tuple[str, ...], ...], ...]  # by replica, then by stage
     expert: int = 1
 
     @classmethod
-    def place(cls, hosts: Sequence[str], degrees: Mapping[str, int], expert: int = 1) -> "Layout":
+    def place(
+        cls, hosts: Sequence[str], degrees: Mapping[str, int], expert: int = 1
+    ) -> "Placement":
         """`degrees` holds tensor, data and pipeline. Along the hosts, the first changes fastest."""
         step = {name: math.prod([*degrees.values()][:n]) for n, name in enumerate(degrees)}
 
@@ -49,7 +51,7 @@ class Layout:
             return [range(n, self.data, self.expert) for n in range(self.expert)]
         return [range(self.data)]
 
-    def without(self, lost: Collection[str]) -> "Layout":
+    def without(self, lost: Collection[str]) -> "Placement":
         """Drop each replica that has a lost host, and those that share its experts."""
         kept = [
             self.lanes[n]
@@ -57,11 +59,11 @@ class Layout:
             if not any(host in lost for n in group for lane in self.lanes[n] for host in lane)
             for n in group
         ]
-        return Layout(tuple(kept), self.expert)
+        return Placement(tuple(kept), self.expert)
 
-    def replacing(self, spares: Mapping[str, str]) -> "Layout":
+    def replacing(self, spares: Mapping[str, str]) -> "Placement":
         lanes = tuple(
             tuple(tuple(spares.get(host, host) for host in lane) for lane in replica)
             for replica in self.lanes
         )
-        return Layout(lanes, self.expert)
+        return Placement(lanes, self.expert)

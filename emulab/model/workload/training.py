@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from emulab.model.workload.connections import Connector
 from emulab.model.workload.graph import Graph, check_size
-from emulab.model.workload.placement import Layout
+from emulab.model.workload.placement import Placement
 from emulab.model.workload.scaling import FEWEST_OVERLAPPED, pieces, shrunk
 from emulab.model.workload.stages import Stage
 from emulab.model.workload.transformer import Transformer
@@ -17,17 +17,17 @@ Pass = tuple[bool, int]  # whether it is the backward one, and of which micro-ba
 _Mark = tuple[Fraction, Callable[[], object]]  # what to do when this share of a pass is computed
 
 
-def plain_step(connector: Connector, name: str, job: TrainingJob, layout: Layout) -> Graph:
+def plain_step(connector: Connector, name: str, job: TrainingJob, placement: Placement) -> Graph:
     """The backward pass fills buckets at an even pace, and they are reduced one after another."""
     assert job.compute is not None and job.gradients and job.backward is not None  # noqa: PT018
     graph = Graph()
-    stage = Stage(graph, connector, name, job, layout, 0)
-    seconds = job.compute * job.scale * len(job.hosts) / layout.data  # the batch stays the same
+    stage = Stage(graph, connector, name, job, placement, 0)
+    seconds = job.compute * job.scale * len(job.hosts) / placement.data  # the batch stays the same
     gradients, count = shrunk(job.gradients, job.scale), math.ceil(job.gradients / job.bucket)
     bucket = shrunk(job.bucket, job.scale)
     if (fewer := pieces(count, job.scale, FEWEST_OVERLAPPED)) < count:
         bucket = math.ceil(gradients / fewer)
-    check_size(fewer * 2 * layout.data**2 if job.algorithm == "ring" else fewer * layout.data)
+    check_size(fewer * 2 * placement.data**2 if job.algorithm == "ring" else fewer * placement.data)
     stage.compute(seconds * (1 - job.backward))
     for offset in range(0, gradients, bucket):
         size = min(bucket, gradients - offset)
@@ -51,17 +51,17 @@ def _evenly(count: int, action: Callable[[], object]) -> list[_Mark]:
 
 class ModelStep:
     def __init__(self, connector: Connector, name: str, shape: Transformer) -> None:
-        self._shape, self._job, self._layout = shape, shape.job, shape.layout
+        self._shape, self._job, self._placement = shape, shape.job, shape.placement
         self._graph = Graph()
         # For each micro-batch that is run, how many it stands for. Joining them would change a
         # pipeline's bubble, and the last one sets how much of the gradients' traffic is hidden.
         earlier = shape.micro_batches - 1
-        count = pieces(earlier, self._job.scale if shape.layout.pipeline == 1 else 1)
+        count = pieces(earlier, self._job.scale if shape.placement.pipeline == 1 else 1)
         check_size(self._least_operations(count + 1))
         self._weights = [earlier / max(count, 1)] * count + [1.0]
         self._stages = [
-            Stage(self._graph, connector, name, shape.job, shape.layout, n)
-            for n in range(shape.layout.pipeline)
+            Stage(self._graph, connector, name, shape.job, shape.placement, n)
+            for n in range(shape.placement.pipeline)
         ]
 
     def build(self) -> Graph:
@@ -70,7 +70,7 @@ class ModelStep:
         orders = [
             [*one_forward_one_backward(n, count, len(self._weights))][::-1] for n in range(count)
         ]
-        size = shrunk(shape.activations / self._layout.tensor, self._job.scale)
+        size = shrunk(shape.activations / self._placement.tensor, self._job.scale)
         arrivals: dict[tuple[int, Pass], list[int]] = {}
         while any(orders):
             for n, (stage, order) in enumerate(zip(self._stages, orders, strict=True)):
@@ -90,11 +90,11 @@ class ModelStep:
 
     def _least_operations(self, micro_batches: int) -> float:
         """Refuse at once what is far too large."""
-        shape, layout = self._shape, self._layout
-        each = 1 + pieces(2 * shape.layers, self._job.scale) * 2 * layout.tensor * (
-            layout.tensor - 1
+        shape, placement = self._shape, self._placement
+        each = 1 + pieces(2 * shape.layers, self._job.scale) * 2 * placement.tensor * (
+            placement.tensor - 1
         )
-        return 2 * micro_batches * layout.data * layout.pipeline * each
+        return 2 * micro_batches * placement.data * placement.pipeline * each
 
     def _pass(self, stage: Stage, which: Pass) -> None:
         shape, (is_backward, micro_batch) = self._shape, which
@@ -104,7 +104,7 @@ class ModelStep:
         if shape.zero == 3:
             marks += self._gather_weights(stage, weight)
         is_last = micro_batch == len(self._weights) - 1
-        if is_backward and self._layout.data > 1 and (is_last or shape.zero >= 2):
+        if is_backward and self._placement.data > 1 and (is_last or shape.zero >= 2):
             op, width = "reducescatter" if shape.zero else "allreduce", shape.width * weight
             count = self._buckets(width)
             marks += _evenly(count, lambda: self._among_replicas(stage, op, width, count))
@@ -118,15 +118,15 @@ class ModelStep:
 
     def _in_layers(self, stage: Stage, repeats: float) -> list[_Mark]:
         """In a pass, a layer has two tensor-parallel AllReduces, and two expert AllToAlls."""
-        shape, layout, real = self._shape, self._layout, 2 * self._shape.layers * repeats
+        shape, placement, real = self._shape, self._placement, 2 * self._shape.layers * repeats
         count = pieces(real, self._job.scale)
         size = shape.activations * real / count
         summed = shrunk(size, self._job.scale)
-        routed = shrunk(size * shape.model.top_k / layout.tensor, self._job.scale)
+        routed = shrunk(size * shape.model.top_k / placement.tensor, self._job.scale)
         marks: list[_Mark] = []
-        if layout.tensor > 1:
+        if placement.tensor > 1:
             marks += _evenly(count, lambda: stage.in_lanes("allreduce", summed))
-        if layout.expert > 1:
+        if placement.expert > 1:
             marks += _evenly(count, lambda: stage.across("expert", "alltoall", routed, True))
         return marks
 

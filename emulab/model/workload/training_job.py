@@ -7,15 +7,15 @@ from pathlib import Path
 
 from emulab.errors import BadInput
 from emulab.model.workload import storage_jobs
-from emulab.model.workload.communicators import Team
+from emulab.model.workload.communicators import Communicator
 from emulab.model.workload.connections import Connector
 from emulab.model.workload.graph import Checkpointing, Failing, Graph, Job, Loading, check_size
-from emulab.model.workload.placement import Layout
+from emulab.model.workload.placement import Placement
 from emulab.model.workload.replay import replay
 from emulab.model.workload.scaling import shrunk
 from emulab.model.workload.storage import Clients
 from emulab.model.workload.training import ModelStep, plain_step
-from emulab.model.workload.transformer import Transformer, lay_out
+from emulab.model.workload.transformer import Transformer, place_ranks
 from emulab.scenario.job_checks import attached_to
 from emulab.scenario.jobs import AttachedJob, CollectiveJob, SteppedJob
 from emulab.scenario.schema import Scenario
@@ -33,19 +33,19 @@ class TrainingJobBuilder:
         name, job = self._name, self._job
         plain = Job(name, job.kind, tuple(job.hosts), (), start=job.start, scale=self._scale)
         if isinstance(job, CollectiveJob):
-            graphs = _collective(Team(self._connector, name, job, job.hosts), job)
+            graphs = _collective(Communicator(self._connector, name, job, job.hosts), job)
             return dataclasses.replace(plain, graphs=graphs, rounds=job.repeat * len(graphs))
         if isinstance(job, ReplayJob):
             graphs, notes = replay(Path(job.trace), self._connector, name, job)
             rounds = job.steps or len(graphs)
             return dataclasses.replace(plain, graphs=graphs, rounds=rounds, notes=notes)
-        shapes = [self._shape(layout) for layout in self._layouts]
+        shapes = [self._shape(placement) for placement in self._placements]
         memory = max((shape.check_memory() for shape in shapes if shape), default=None)
         first, *later = (
             ModelStep(self._connector, name, shape).build()
             if shape
-            else plain_step(self._connector, name, job, layout)
-            for shape, layout in zip(shapes, self._layouts, strict=True)
+            else plain_step(self._connector, name, job, placement)
+            for shape, placement in zip(shapes, self._placements, strict=True)
         )
         return dataclasses.replace(
             plain,
@@ -57,10 +57,10 @@ class TrainingJobBuilder:
             memory=memory,
         )
 
-    def _shape(self, layout: Layout) -> Transformer | None:
+    def _shape(self, placement: Placement) -> Transformer | None:
         job = self._job
         return (
-            Transformer(job, job.model, job.gpu, layout)
+            Transformer(job, job.model, job.gpu, placement)
             if isinstance(job, TrainingJob) and job.model and job.gpu
             else None
         )
@@ -88,24 +88,24 @@ class TrainingJobBuilder:
         return dict(zip(lost, failure.spares, strict=True))
 
     @functools.cached_property
-    def _layouts(self) -> list[Layout]:
+    def _placements(self) -> list[Placement]:
         """Before the failure, and after it if there is one."""
         assert isinstance(self._job, TrainingJob)
-        layout = lay_out(self._job)
+        placement = place_ranks(self._job)
         if not self._spares:
-            return [layout]
+            return [placement]
         if spares := {host: spare for host, spare in self._spares.items() if spare}:
-            return [layout, layout.replacing(spares)]
-        if not (smaller := layout.without(self._spares)).lanes:
+            return [placement, placement.replacing(spares)]
+        if not (smaller := placement.without(self._spares)).lanes:
             raise BadInput("the failure leaves no whole replica to shrink to; give it spares")
-        return [layout, smaller]
+        return [placement, smaller]
 
     @functools.cached_property
     def _ranks(self) -> list[Sequence[str]]:
         hosts = self._job.hosts
         if not self._spares:
             return [hosts]
-        left = set(self._layouts[-1].hosts)
+        left = set(self._placements[-1].hosts)
         return [hosts, [own for host in hosts if (own := self._spares.get(host) or host) in left]]
 
     def _clients(self, name: str, job: CheckpointJob | LoaderJob, hosts: Sequence[str]) -> Clients:
@@ -116,7 +116,7 @@ class TrainingJobBuilder:
         if job.size_per_rank:
             total = float(job.size_per_rank * len(self._job.hosts))
         else:
-            shape = self._shape(self._layouts[0])
+            shape = self._shape(self._placements[0])
             assert shape
             total = shape.checkpoint_bytes
         return shrunk(total / len(hosts), self._scale)
@@ -152,10 +152,10 @@ class TrainingJobBuilder:
         return (cold,)
 
 
-def _collective(team: Team, job: CollectiveJob) -> tuple[Graph, ...]:
+def _collective(communicator: Communicator, job: CollectiveJob) -> tuple[Graph, ...]:
     sizes = job.sizes or [job.size or 0]
-    check_size(sum(team.group.most_sends(job.op, size) for size in sizes))
+    check_size(sum(communicator.group.most_sends(job.op, size) for size in sizes))
     graphs = tuple(Graph() for _ in sizes)
     for graph, size in zip(graphs, sizes, strict=True):
-        team.run(graph, job.op, size, [])
+        communicator.run(graph, job.op, size, [])
     return graphs

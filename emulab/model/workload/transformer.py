@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from emulab.errors import BadInput
-from emulab.model.workload.placement import Layout
+from emulab.model.workload.placement import Placement
 from emulab.scenario.models import WIDTHS, Gpu, Model
 from emulab.scenario.training_jobs import TrainingJob
 from emulab.units import show_size
@@ -21,7 +21,7 @@ class Transformer:
     job: TrainingJob
     model: Model
     gpu: Gpu
-    layout: Layout
+    placement: Placement
 
     @property
     def zero(self) -> int:
@@ -38,12 +38,12 @@ class Transformer:
 
     @property
     def layers(self) -> float:
-        return self.model.layers / self.layout.pipeline
+        return self.model.layers / self.placement.pipeline
 
     @property
     def micro_batches(self) -> int:
         """A job that has shrunk keeps its batch, or the next larger that its replicas can share."""
-        return math.ceil((self.job.batch or 1) / (self.job.micro_batch or 1) / self.layout.data)
+        return math.ceil((self.job.batch or 1) / (self.job.micro_batch or 1) / self.placement.data)
 
     @property
     def tokens(self) -> int:
@@ -58,11 +58,14 @@ class Transformer:
     @property
     def parameters(self) -> dict[str, float]:
         """By the replicas that hold the same ones."""
-        lane, experts = self.layout.tensor * self.layout.pipeline, self.model.expert_parameters
-        if self.layout.expert == 1:
+        lane, experts = (
+            self.placement.tensor * self.placement.pipeline,
+            self.model.expert_parameters,
+        )
+        if self.placement.expert == 1:
             return {"data": self.model.parameters / lane}
         dense = self.model.parameters - experts
-        return {"data": dense / lane, "expert-data": experts / lane / self.layout.expert}
+        return {"data": dense / lane, "expert-data": experts / lane / self.placement.expert}
 
     @property
     def _forward_flops(self) -> float:
@@ -74,7 +77,13 @@ class Transformer:
     @property
     def forward_seconds(self) -> float:
         speed = self.gpu.tflops * 1e12 * self.gpu.efficiency
-        return self._forward_flops * self.tokens / self.layout.tensor / self.layout.pipeline / speed
+        return (
+            self._forward_flops
+            * self.tokens
+            / self.placement.tensor
+            / self.placement.pipeline
+            / speed
+        )
 
     @property
     def ideal_gpu_seconds(self) -> float:
@@ -96,12 +105,12 @@ class Transformer:
         held = dict.fromkeys(("optimizer state", "gradients", "weights"), 0.0)
         widths = self._optimizer_width, self.width, self.weight_width
         for across, count in self.parameters.items():
-            copies = len(self.layout.replicas(across)[0])
+            copies = len(self.placement.replicas(across)[0])
             for stage, (what, width) in enumerate(zip(held, widths, strict=True), 1):
                 held[what] += count * width / (copies if self.zero >= stage else 1)
-        kept = self.layers * min(self.layout.pipeline, self.micro_batches)
+        kept = self.layers * min(self.placement.pipeline, self.micro_batches)
         numbers = kept + _ACTIVATIONS if self.job.recompute else kept * _ACTIVATIONS
-        return held | {"activations": numbers * self.activations / self.layout.tensor}
+        return held | {"activations": numbers * self.activations / self.placement.tensor}
 
     def check_memory(self) -> int:
         if (total := sum((held := self.memory()).values())) > self.gpu.memory:
@@ -114,11 +123,11 @@ class Transformer:
         return round(total)
 
 
-def lay_out(job: TrainingJob) -> Layout:
+def place_ranks(job: TrainingJob) -> Placement:
     """Place the ranks. Raises BadInput if the degrees do not fit the hosts or the model."""
     ranks, parallel, model = len(job.hosts), job.parallel, job.model
     if not (parallel and model):
-        return Layout.place(job.hosts, {"tensor": 1, "data": ranks, "pipeline": 1})
+        return Placement.place(job.hosts, {"tensor": 1, "data": ranks, "pipeline": 1})
     replica = parallel.tensor * parallel.pipeline
     data = parallel.data or ranks // replica
     sequences = data * (job.micro_batch or 1)
@@ -142,6 +151,6 @@ def lay_out(job: TrainingJob) -> Layout:
     if job.algorithm != "ring" and (data == 1 or job.sharding != "none"):
         raise BadInput("algorithm is for the gradients' AllReduce, and this job has none")
     degrees = {"tensor": parallel.tensor, "data": data, "pipeline": parallel.pipeline}
-    return Layout.place(
+    return Placement.place(
         job.hosts, {name: degrees[name] for name in parallel.order}, parallel.expert
     )

@@ -1,1 +1,1 @@
-"""Tables, figures and the HTML page, drawn from a result alone."""
+"""Tables, plots and the HTML page, drawn from a result alone."""

@@ -23,14 +23,17 @@ def _draw_panel(panel: Axes, label: str, variants: dict[str, list[Run]], charact
     for row, seeds in enumerate(variants.values()):
         values = [run.figures[label] for run in seeds if label in run.figures]
         flawed = sum(not run.is_sound for run in seeds)
-        words = [f"{flawed} not valid" if values else "not valid"] * bool(flawed)
+        words = []
         if values:
             median = statistics.median(values)
             panel.barh(row, median, 0.68, color=_BAR)
             if min(values) < max(values):
                 panel.plot([min(values), max(values)], [row, row], "|-", color="black", lw=1)
             least, most = show_number(min(values)), show_number(max(values))
-            words.insert(0, show_number(median) + f" ({least} to {most})" * (least != most))
+            middle = show_number(median)
+            words.append(middle if least == most else f"{middle} ({least} to {most})")
+        if flawed:
+            words.append(f"{flawed} not valid" if values else "not valid")
         ends += values
         texts.append(text := ", ".join(words) or "-")
         colour, end = ALARM if flawed else "black", (max([0, *values]), row)

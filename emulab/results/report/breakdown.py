@@ -25,12 +25,13 @@ def _bars(runs: Sequence[Run]) -> dict[str, dict[str, float]]:
     ]
     names = list(dict.fromkeys(name for name, _, _ in jobs))
     jobs.sort(key=lambda each: names.index(each[0]))
-    return {
-        f"{name}: " * (len(names) > 1) + variant + " (scaled)" * (job.scale < 1): {
-            part: time / 1e3 for part, time in job.time_went_us.items()
-        }
-        for name, variant, job in jobs
-    }
+    bars = {}
+    for name, variant, job in jobs:
+        label = f"{name}: {variant}" if len(names) > 1 else variant
+        if job.scale < 1:
+            label += " (scaled)"
+        bars[label] = {part: time / 1e3 for part, time in job.time_went_us.items()}
+    return bars
 
 
 def _draw(bars: dict[str, dict[str, float]]) -> Figure:

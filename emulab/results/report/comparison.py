@@ -88,5 +88,6 @@ def pairings(runs: Sequence[Run], logs: dict[str, list[Log]]) -> list[Pairing]:
         for log in (log for log in own if log.rows):
             if alike := {name: job for name, job in sweeps.items() if _could_be(log, job.op or "")}:
                 seen[name := f"{source}, {log.op}" if log.op else source] += 1
-                found.append(Pairing(name + f" ({seen[name]})" * (seen[name] > 1), log, alike))
+                label = f"{name} ({seen[name]})" if seen[name] > 1 else name
+                found.append(Pairing(label, log, alike))
     return found

@@ -22,7 +22,7 @@ PART_NAMES = dict(zip(PARTS, PARTS, strict=True)) | {
 }
 
 Show = Callable[[float], str]
-Figure = tuple[str, float | None, Show]  # a label, a value if there is one, and its spelling
+Metric = tuple[str, float | None, Show]  # a label, a value if there is one, and its spelling
 _share: Show = "{:.1%}".format
 _count: Show = "{:,.0f}".format
 
@@ -43,7 +43,7 @@ def _show_hours(hours: float) -> str:
     return f"{hours:,.0f}" if hours >= 100 else f"{hours:.3g}" if abs(hours) >= 0.01 else "0"
 
 
-def job_figures(job: JobResult) -> Iterator[Figure]:
+def job_metrics(job: JobResult) -> Iterator[Metric]:
     traits = traits_of(job.kind)
     noun = _OP_NAMES.get(job.op or "", traits.round_name)
     if job.scale < 1:
@@ -56,11 +56,8 @@ def job_figures(job: JobResult) -> Iterator[Figure]:
         yield f"worst {noun}", job.jitter.worst_us, show_us
         yield "spread", job.jitter.spread_us, show_us
     if job.scale < 1 and job.jitter:
-        yield (
-            f"{'median ' * (job.jitter.count > 1)}{noun} at full size",
-            job.jitter.median_us / job.scale,
-            _show_long,
-        )
+        typical = f"median {noun}" if job.jitter.count > 1 else noun
+        yield f"{typical} at full size", job.jitter.median_us / job.scale, _show_long
     if traits.plots_collectives and job.collectives:
         yield "worst collective", max(each.time_us for each in job.collectives), show_us
         yield "all collectives", sum(each.time_us for each in job.collectives), show_us
@@ -72,17 +69,18 @@ def job_figures(job: JobResult) -> Iterator[Figure]:
         )
         yield f"median slowdown, {sizes}", each.median, "{:.2f}".format
         yield f"p99 slowdown, {sizes}", each.p99, "{:.2f}".format
-    yield "mean " * bool(job.sweep) + "bus bandwidth", job.busbw_GBps, "{:.4g} GB/s".format
+    label = "mean bus bandwidth" if job.sweep else "bus bandwidth"
+    yield label, job.busbw_GBps, "{:.4g} GB/s".format
     if job.sweep:
         yield "peak bus bandwidth", max(p.busbw_GBps for p in job.sweep), "{:.4g} GB/s".format
         yield "least time", min(point.time_us for point in job.sweep), show_us
     if traits.is_storage:
-        yield from _storage_figures(job)
+        yield from _storage_metrics(job)
     else:
         yield "goodput", job.goodput_Gbps, "{:.4g} Gb/s".format
     yield "Jain's index", job.jain_index, "{:.3f}".format
     yield "GPU busy", job.gpu_busy, _share
-    yield from _time_figures(job)
+    yield from _time_metrics(job)
     for limit in job.limits[:2]:
         yield f"use of {limit.what}", limit.busy, "{:.0%}".format
         yield "CPU cores for it", limit.cores, "{:.3g}".format
@@ -93,7 +91,7 @@ def job_figures(job: JobResult) -> Iterator[Figure]:
         yield "unfinished", job.jitter.count if job.jitter else 0, "{:.0f} done".format
 
 
-def _time_figures(job: JobResult) -> Iterator[Figure]:
+def _time_metrics(job: JobResult) -> Iterator[Metric]:
     whole = sum(job.time_went_us.values())
     for part, time in job.time_went_us.items():
         if part != "compute":
@@ -103,7 +101,7 @@ def _time_figures(job: JobResult) -> Iterator[Figure]:
     yield "MFU", job.mfu, _share
 
 
-def _storage_figures(job: JobResult) -> Iterator[Figure]:
+def _storage_metrics(job: JobResult) -> Iterator[Metric]:
     yield "bandwidth", job.goodput_Gbps and job.goodput_Gbps / 8, "{:.4g} GB/s".format
     yield "requests a second", job.iops, _count
     if job.requests:
@@ -121,8 +119,8 @@ def _storage_figures(job: JobResult) -> Iterator[Figure]:
         yield from _projected(job.projection, job.scale)
 
 
-def _projected(projection: Projection, scale: float) -> Iterator[Figure]:
-    label = "time lost to one" + " at full size" * (scale < 1)
+def _projected(projection: Projection, scale: float) -> Iterator[Metric]:
+    label = "time lost to one at full size" if scale < 1 else "time lost to one"
     yield label, projection.lost_per_checkpoint_us / scale, _show_long
     yield "projected checkpoints", projection.checkpoints, _count
     yield "projected GPU busy", projection.gpu_busy, _share

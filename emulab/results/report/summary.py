@@ -1,4 +1,4 @@
-"""The figures that the terminal and the page both show, with the variants side by side."""
+"""The metrics that the terminal and the page both show, with the variants side by side."""
 
 import statistics
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from emulab.results.format import JobResult, Run
-from emulab.results.report.rows import Figure, Show, job_figures, show_number, show_us
+from emulab.results.report.rows import Metric, Show, job_metrics, show_number, show_us
 from emulab.units import show_size
 
 ABSENT = "-"
@@ -43,11 +43,11 @@ def job_kinds(runs: Sequence[Run]) -> dict[str, str]:
     return {name: job.kind for run in runs for name, job in run.jobs.items()}
 
 
-def _named_figures(run: Run) -> Iterator[Figure]:
+def _named_figures(run: Run) -> Iterator[Metric]:
     return ((label, value, show_number) for label, value in run.figures.items())
 
 
-def _fabric_figures(run: Run) -> Iterator[Figure]:
+def _fabric_metrics(run: Run) -> Iterator[Metric]:
     count = "{:,.0f}".format
     yield "peak queue", run.totals.peak_queue_bytes, show_size
     yield "PFC pauses", run.totals.pfc_pauses, count
@@ -62,7 +62,7 @@ def _fabric_figures(run: Run) -> Iterator[Figure]:
         yield "throughput after", worst.after_Gbps, "{:.4g} Gb/s".format
 
 
-def _run_figures(run: Run) -> Iterator[Figure]:
+def _run_metrics(run: Run) -> Iterator[Metric]:
     fidelity = run.fidelity
     if fidelity.train_packets > 1:
         yield "in trains of", fidelity.train_packets, "{:.0f} packets".format
@@ -72,7 +72,7 @@ def _run_figures(run: Run) -> Iterator[Figure]:
 
 
 def _rows(
-    variants: list[list[Run]], figures: Callable[[Run], Iterator[Figure]]
+    variants: list[list[Run]], metrics: Callable[[Run], Iterator[Metric]]
 ) -> list[tuple[str, list[Cell]]]:
     """A row that only some variants have follows the one that it follows there."""
     labels: list[str] = []
@@ -80,7 +80,7 @@ def _rows(
     shows: dict[str, Show] = {}
     for column, run in ((column, run) for column, seeds in enumerate(variants) for run in seeds):
         place = 0
-        for label, value, show in figures(run):
+        for label, value, show in metrics(run):
             if value is None:
                 continue
             if label not in values:
@@ -97,7 +97,9 @@ def _cell(values: list[float], show: Show) -> Cell:
     least, most = show(min(values)), show(max(values))
     number, _, unit = least.partition(" ")
     least_alone = number if unit == most.partition(" ")[2] else least
-    return Cell(show(statistics.median(values)), f"{least_alone} to {most}" * (least != most))
+    return Cell(
+        show(statistics.median(values)), "" if least == most else f"{least_alone} to {most}"
+    )
 
 
 def _words(words: list[str]) -> Cell:
@@ -110,12 +112,13 @@ def _words(words: list[str]) -> Cell:
 def sections(runs: Sequence[Run]) -> list[Section]:
     variants = list(by_variant(runs).values())
 
-    def of_job(name: str) -> Callable[[Run], Iterator[Figure]]:
-        return lambda run: job_figures(run.jobs[name]) if name in run.jobs else iter(())
+    def of_job(name: str) -> Callable[[Run], Iterator[Metric]]:
+        return lambda run: job_metrics(run.jobs[name]) if name in run.jobs else iter(())
 
     def title(name: str, kind: str) -> str:
-        is_scaled = any(run.jobs[name].scale < 1 for run in runs if name in run.jobs)
-        words = [kind] * (name != kind) + ["scaled"] * is_scaled
+        words = [] if name == kind else [kind]
+        if any(run.jobs[name].scale < 1 for run in runs if name in run.jobs):
+            words.append("scaled")
         return f"{name} ({', '.join(words)})" if words else name
 
     standing = [
@@ -124,21 +127,17 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         ("verdict", [_words([run.fidelity.verdict for run in seeds]) for seeds in variants]),
     ]
     if len(variants) < len(runs):
-        standing.append(
-            (
-                "median of",
-                [Cell(f"{len(seeds)} seed" + "s" * (len(seeds) > 1)) for seeds in variants],
-            )
-        )
+        counts = [Cell(f"{len(seeds)} seeds" if seeds[1:] else "1 seed") for seeds in variants]
+        standing.append(("median of", counts))
     answers = _rows(variants, _named_figures)
     return [
-        *[Section("figures", answers)] * bool(answers),
+        *([Section("figures", answers)] if answers else []),
         *(
             Section(title(name, kind), _rows(variants, of_job(name)))
             for name, kind in job_kinds(runs).items()
         ),
-        Section("fabric", _rows(variants, _fabric_figures)),
-        Section("run", standing + _rows(variants, _run_figures)),
+        Section("fabric", _rows(variants, _fabric_metrics)),
+        Section("run", standing + _rows(variants, _run_metrics)),
     ]
 
 
@@ -168,5 +167,5 @@ def sweep_lines(job: JobResult) -> Iterator[str]:
     shares = job.ranks if job.op in ("allgather", "reducescatter", "alltoall") else 1
     redop = "sum" if "reduce" in (job.op or "") else "none"
     for point in job.sweep or ():
-        figures = f"{point.time_us:.1f}", f"{point.algbw_GBps:.2f}", f"{point.busbw_GBps:.2f}"
-        yield line(" ", point.bytes, point.bytes // 4 // (shares or 1), "float", redop, *figures)
+        columns = f"{point.time_us:.1f}", f"{point.algbw_GBps:.2f}", f"{point.busbw_GBps:.2f}"
+        yield line(" ", point.bytes, point.bytes // 4 // (shares or 1), "float", redop, *columns)

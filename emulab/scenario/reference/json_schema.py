@@ -9,7 +9,7 @@ from emulab import shipped, units
 from emulab.congestion.base import parameters_of
 from emulab.congestion.registry import SHIPPED
 from emulab.quantities import Also, Range
-from emulab.scenario.laws import LawChoice
+from emulab.scenario.congestion import CcChoice
 from emulab.scenario.reference import outline
 from emulab.scenario.reference.outline import (
     Form,
@@ -104,7 +104,10 @@ class _Shapes:
                 value = {"anyOf": [*self.of(form.forms), {"type": "null"}]}
                 return [{"type": "object", "additionalProperties": value}]
             case Keys(models=(model,)):
-                return [self._section(model), *[{"type": "string"}] * outline.is_converted(model)]
+                return [
+                    self._section(model),
+                    *([{"type": "string"}] if outline.is_converted(model) else []),
+                ]
             case Keys():
                 return [self._kinds(form.models)]
         return [{"type": ["string", "number", "boolean"]}]
@@ -118,7 +121,9 @@ class _Shapes:
     def _section(self, model: Model) -> Schema:
         name = model.__name__
         if name not in self.definitions:
-            self.definitions[name] = self._law() if model is LawChoice else self.keys(model)
+            self.definitions[name] = (
+                self._congestion_control() if model is CcChoice else self.keys(model)
+            )
         return _reference(name)
 
     def keys(self, model: Model, *further: str) -> Schema:
@@ -129,11 +134,11 @@ class _Shapes:
             properties[entry.key]["anyOf"] = [*self.of(entry.forms), {"type": "null"}]
         return {"type": "object", "properties": properties, "additionalProperties": False}
 
-    def _law(self) -> Schema:
+    def _congestion_control(self) -> Schema:
         """A plug-in's parameters are its own, so only a shipped law's are known."""
         cases = [
-            {"if": _has("name", name), "then": self.keys(parameters_of(law), "name")}
-            for name, law in SHIPPED.items()
+            {"if": _has("name", name), "then": self.keys(parameters_of(cc), "name")}
+            for name, cc in SHIPPED.items()
         ]
         name = {"anyOf": [_words(SHIPPED), _text(r".*\.py")]}
         return {"type": "object", "properties": {"name": name}, "allOf": cases}

@@ -104,7 +104,8 @@ def _bare_forms(annotation: Any, metadata: Sequence[Any]) -> Forms:
     if origin in (typing.Union, types.UnionType):
         forms = [form for each in inner if each is not type(None) for form in forms_of(each)]
         models = tuple(model for form in forms if isinstance(form, Keys) for model in form.models)
-        return (*[Keys(models)] * bool(models), *(f for f in forms if not isinstance(f, Keys)))
+        others = tuple(form for form in forms if not isinstance(form, Keys))
+        return (Keys(models), *others) if models else others
     if origin is Literal:
         return (Words(tuple(map(str, inner))),)
     if origin is list:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from emulab.quantities import Also, Range
-from emulab.scenario.laws import LawChoice
+from emulab.scenario.congestion import CcChoice
 from emulab.scenario.reference import outline
 from emulab.scenario.reference.outline import Entry, Form, Forms, Items, Keys, Named, Plain, Words
 from emulab.scenario.schema import Scenario
@@ -71,7 +71,7 @@ class _Page:
             case Named():
                 return f"by name ({self._takes(form.forms, path)})"
             case Keys():
-                if LawChoice in form.models:  # which several sections take alike
+                if CcChoice in form.models:  # which several sections take alike
                     path = path.rpartition(".")[2]
                 return _link("keys", self._headings.setdefault(form, path))
         return ""
@@ -102,14 +102,15 @@ class _Page:
         headings = {model: f"{path}: {outline.kind_of(model)}" for model in kinds}
         links = [
             _link(f"`{outline.kind_of(model)}`", heading)
-            + " (the default)" * (not model.model_fields["kind"].is_required())
+            + ("" if model.model_fields["kind"].is_required() else " (the default)")
             for model, heading in headings.items()
         ]
-        yield f"`kind` is one of {', '.join(links)}." + " Several share these keys:" * bool(shared)
+        choice = f"`kind` is one of {', '.join(links)}."
+        yield f"{choice} Several share these keys:" if shared else choice
         yield from self._table(list(shared.values()), path)
         for model, entries in kinds.items():
             common = [f"`{entry.key}`" for entry in entries if shared.get(entry.key) == entry]
-            also = f"Of the shared keys it takes {', '.join(common)}." * bool(common)
+            also = f"Of the shared keys it takes {', '.join(common)}." if common else ""
             yield f"### {headings[model]}"
             yield f"{outline.summary_of(model)} {also}".strip()
             yield from self._table([e for e in entries if shared.get(e.key) != e], path)

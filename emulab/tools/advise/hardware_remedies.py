@@ -30,13 +30,13 @@ def features(symptoms: Symptoms) -> Iterator[Remedy]:
         if scenario.nic.recovery == "go-back-n":
             changes["nic", "recovery"] = "auto"
         is_native = all(scenario.has_credits(each.network) for each in roce)
-        feature = "adaptive routing" * (not is_native)
+        feature = "" if is_native else "adaptive routing"
         what = "each packet to the shortest queue"
         yield Remedy("adaptive", "balancing", what, changes, feature)
     congested = symptoms.classes_with(ROCE.name)
     if names := [name for name in congested if symptoms.law(name) != "hpcc"]:
-        what, law = f"HPCC for {', '.join(names)}", for_classes(names, congestion_control="hpcc")
-        yield Remedy("hpcc", "law", what, law, "in-band telemetry")
+        what, hpcc = f"HPCC for {', '.join(names)}", for_classes(names, congestion_control="hpcc")
+        yield Remedy("hpcc", "law", what, hpcc, "in-band telemetry")
     goes_back = any(
         each.is_rdma and scenario.recovery(each.network) != "selective-repeat"
         for each in symptoms.connections

@@ -1,4 +1,4 @@
-"""The figures by which a run is judged, and the least that they could be."""
+"""The metrics by which a run is judged, and the least that they could be."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -67,8 +67,9 @@ def time_name(plan: Plan) -> str:
         name = "step time" if job.traits.computes else f"{job.kind} time"
     if len(jobs) > 1:
         name = "step time" if name == "step time" else "mean time of the jobs"
-    is_projected = any(t.horizon for each in jobs for t in _checkpoints(plan, each).values())
-    return "projected " * is_projected + name + " (scaled)" * any(each.scale < 1 for each in jobs)
+    if any(t.horizon for each in jobs for t in _checkpoints(plan, each).values()):
+        name = f"projected {name}"
+    return f"{name} (scaled)" if any(each.scale < 1 for each in jobs) else name
 
 
 def _least_seconds(plan: Plan, job: Job) -> float:

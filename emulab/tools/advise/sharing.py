@@ -9,7 +9,7 @@ from emulab.scenario.fields import NVLINK
 from emulab.tools.advise.design import Changes, Remedy
 from emulab.tools.advise.symptoms import Symptoms
 
-_MOST, _LEAST = 90, 10  # weights
+_MAX_WEIGHT, _MIN_WEIGHT = 90, 10
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
@@ -70,10 +70,12 @@ def weights(symptoms: Symptoms) -> Iterator[Remedy]:
     classes, own = symptoms.scenario.classes, symptoms.classes(symptoms.favoured)
     jobs, moved_to, move = _move(symptoms)
     staying = symptoms.classes([job for job in symptoms.rivals if job not in jobs])
-    others = list(dict.fromkeys([*(n for n in staying if n not in own), *[moved_to] * bool(jobs)]))
+    others = [name for name in staying if name not in own]
+    if jobs and moved_to not in others:
+        others.append(moved_to)
     if not others:
         return
-    parted = f"{', '.join(jobs)} in the class {moved_to}, and " * bool(jobs)
+    parted = f"{', '.join(jobs)} in the class {moved_to}, and " if jobs else ""
 
     def weigh(wanted: dict[str, int]) -> dict[Key, Any]:
         changes: dict[Key, Any] = {}
@@ -92,8 +94,8 @@ def weights(symptoms: Symptoms) -> Iterator[Remedy]:
 
     strict_rivals = [name for name in others if name in classes and classes[name].strict]
     if strict_rivals or not all(classes[name].strict for name in own):
-        yield from split("weights", _MOST, _LEAST)
-        first = weigh(dict.fromkeys(strict_rivals, _LEAST))
+        yield from split("weights", _MAX_WEIGHT, _MIN_WEIGHT)
+        first = weigh(dict.fromkeys(strict_rivals, _MIN_WEIGHT))
         for name in own:
             first |= {("classes", name, "weight"): None, ("classes", name, "strict"): True}
         what = f"strict priority for {', '.join(own)}"

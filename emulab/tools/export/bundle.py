@@ -38,7 +38,8 @@ class Bundle:
 
 
 def _section(title: str, lines: Sequence[str]) -> Iterator[str]:
-    yield from ["", f"{title}:"] * bool(lines)
+    if lines:
+        yield from ["", f"{title}:"]
     for line in lines:
         yield from textwrap.wrap(
             line, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False
@@ -102,7 +103,9 @@ def make_bundle(
     def add(stem: str, suffix: str, text: str, purpose: str) -> None:
         # In small letters, since a file system may not tell two jobs' names apart by case.
         stem = re.sub(r"[^a-z0-9_-]+", "_", stem.lower())[:80]
-        names = (f"{stem}{f'-{n}' * (n > 1)}{suffix}" for n in range(1, len(files) + 2))
+        names = (
+            f"{stem}-{n}{suffix}" if n > 1 else stem + suffix for n in range(1, len(files) + 2)
+        )
         name = next(name for name in names if name not in files)
         files[name] = text
         contents.append(printable(f"{name}: {purpose}"))

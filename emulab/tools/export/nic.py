@@ -140,6 +140,6 @@ def nic_script(scenario: Scenario, kind: NicKind, title: str, notes: Notes) -> s
         ),
     ]
     if classes_in_use(scenario, networks, TCP):
-        law = scenario.tcp.congestion_control
-        lines += ["\n# TCP, for the whole host", f"sysctl -w net.ipv4.tcp_congestion_control={law}"]
+        cc = scenario.tcp.congestion_control
+        lines += ["\n# TCP, for the whole host", f"sysctl -w net.ipv4.tcp_congestion_control={cc}"]
     return "\n".join(lines) + "\n"

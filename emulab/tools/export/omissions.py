@@ -24,7 +24,9 @@ def note_omissions(scenario: Scenario, fabric: Fabric, notes: Notes) -> None:
     _conditions(scenario, fabric, notes)
     differing = (name for name, own in scenario.classes.items() if own.dscp != own.matched_dscp)
     mismatches = [f"classes.{name}.switch_dscp" for name in differing]
-    for key in mismatches + ["switch.mtu"] * bool(scenario.switch.mtu):
+    if scenario.switch.mtu:
+        mismatches.append("switch.mtu")
+    for key in mismatches:
         notes.add(key, "left out; the switches get the value that the NICs use")
     _controller(scenario, ethernet, notes)
     _roce(scenario, ethernet, notes)

@@ -19,7 +19,7 @@ from emulab.formats.files import is_file
 from emulab.quantities import Section
 
 
-class LawChoice(Section):
+class CcChoice(Section):
     """A law's name alone, or `name` and its [parameters](congestion-control.md#shipped-laws).
 
     A shipped law's are checked at once, and a file's before a lab starts.
@@ -46,7 +46,7 @@ class LawChoice(Section):
         return name.lower()
 
     @model_validator(mode="after")
-    def _fitting(self) -> "LawChoice":
+    def _fitting(self) -> "CcChoice":
         if self.is_shipped:
             self.parameters()
         return self
