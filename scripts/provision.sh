@@ -56,8 +56,9 @@ exec 9<scripts/provision.sh
 if has flock; then flock 9 || true; fi
 
 # The environment is rebuilt when the dependencies or the C sources change, or the checkout moves.
-native=emulab/engine/mininet/native
-fingerprint=$({ pwd; cat pyproject.toml hatch_build.py "$native"/*.[ch]; } | cksum)
+# Congestion control is compiled too.
+sources=(emulab/engine/core/*.[ch] emulab/engine/*/native/*.[ch] emulab/congestion/*.py)
+fingerprint=$({ pwd; cat pyproject.toml hatch_build.py "${sources[@]}"; } | cksum)
 installed=$(cat "$venv/provisioned" 2>/dev/null || true)
 sound='' environment=yes
 if present=$(usable "$venv/bin/python") && [ "${wanted:-$present}" = "$present" ]; then
@@ -147,7 +148,7 @@ if [ -n "$environment" ]; then
     fail "pip could not install emulab"
   "$venv/bin/python" -m compileall -q emulab controllers || true  # it only saves time
   mkdir "$venv/native"
-  for built in "$native"/*.{o,so}; do cp "$built" "$venv/native"; done
+  for built in emulab/engine/*/native/*.{o,so}; do install -D "$built" "$venv/native/$built"; done
   echo "$fingerprint$extras" >"$venv/provisioned"
 fi
 
@@ -170,12 +171,12 @@ if [ -n "$prometheus" ]; then
 fi
 
 # A packaged box meets a checkout in which nothing was compiled, and may have no network.
-for built in "$venv"/native/*; do
-  target=$native/$(basename "$built")
+for built in "$venv"/native/emulab/engine/*/native/*; do
+  target=${built#"$venv/native/"}
   if ! cmp -s "$built" "$target"; then
     trap give_back EXIT
     rm -f "$target" 2>/dev/null || true  # a running lab may have it mapped
-    cp "$built" "$target" || fail "cannot write to $PWD/$native; run: sudo bash scripts/provision.sh"
+    cp "$built" "$target" || fail "cannot write to $PWD/$target; run: sudo bash scripts/provision.sh"
   fi
 done
 

@@ -105,7 +105,7 @@ def test_the_pool_and_the_reserves_add_up_to_the_buffer(exported):
     assert groups["Ethernet0|3"]["xoff"] == "100000"
     assert [groups[key]["dynamic_th"] for key in ("Ethernet0|3", "Ethernet4|3")] == ["-3", "-1"]
     assert set(config["CABLE_LENGTH"]["AZURE"].values()) == {"0m"}
-    layout = (CHECKOUT / "emulab/engine/mininet/native/layout.h").read_text()
+    layout = (CHECKOUT / "emulab/engine/core/state.h").read_text()
     assert f"#define RESUME_GAP {RESUME_GAP} " in layout
 
 

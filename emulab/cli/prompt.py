@@ -7,8 +7,8 @@ import time
 from multiprocessing.connection import Connection as Channel
 
 from emulab.cli.common import console, say
-from emulab.engine.loop import Loop
 from emulab.engine.mininet.lab import Lab
+from emulab.engine.mininet.loop import MininetLoop
 from emulab.engine.mininet.network import CLI
 from emulab.engine.observation import Attempt
 from emulab.errors import LabError, suggest
@@ -22,7 +22,7 @@ _POLL_WALL_SECONDS = 0.05
 class Prompt(CLI):
     prompt = "emulab> "
 
-    def __init__(self, attempt: Attempt, lab: Lab, loop: Loop) -> None:
+    def __init__(self, attempt: Attempt, lab: Lab, loop: MininetLoop) -> None:
         self._attempt, self._lab, self._loop = attempt, lab, loop
         self._jobs = {job.name: job for job in attempt.plan.jobs if job.trigger is None}
         self._started: set[str] = set()
@@ -63,8 +63,8 @@ class Prompt(CLI):
         """Show the emulated time, and how much of it the lab has lost by being late."""
         lost = sum(self._loop.snapshot().lost_seconds.values())
         say(
-            f"{show_time(self._lab.now())} emulated, at a dilation of {self._attempt.dilation:,}; "
-            f"{show_time(lost)} of it lost"
+            f"{show_time(self._lab.pump.now())} emulated, at a dilation of "
+            f"{self._attempt.dilation:,}; {show_time(lost)} of it lost"
         )
 
     def do_link(self, _line: str) -> None:
@@ -73,7 +73,7 @@ class Prompt(CLI):
         say("use: sh ovs-ofctl mod-port SWITCH NUMBER down (or up)")
 
 
-def _keep_running(loop: Loop) -> None:
+def _keep_running(loop: MininetLoop) -> None:
     status, messages = loop.play(lambda: False)
     say(f"\nThe lab has {status}.", *messages, stderr=True)
     os._exit(1)
@@ -87,7 +87,7 @@ def main() -> None:
     for host in attempt.plan.fabric.hosts:  # what they send must enter the fabric on its CPU
         os.sched_setaffinity(lab.network.pid_of(host), {attempt.cpu})
     lab.pump.keep_pace("the prompt", True)
-    loop = Loop(attempt, lab, parent)
+    loop = MininetLoop(attempt, lab, parent)
     threading.Thread(target=_keep_running, args=[loop], daemon=True).start()
     say(
         f"The lab runs {attempt.dilation:,} times slower than life: divide the times that programs "

@@ -8,28 +8,33 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from emulab.engine.mininet.lab import Lab
+from emulab.engine.network import Network
 from emulab.engine.observation import Holdup
 from emulab.engine.timeline import Timeline
 from emulab.model import delay
 from emulab.model.plan import Plan
 from emulab.model.topology.paths import Path
 
-WATCHED_KINDS = ("training", "replay")
 _OVERDUE = 1.25  # times what it would take alone
 _BACK_OFF = 1 / 8  # of how late it is, so that a long timeout costs few looks
 _MAX_LOOKS = 4000  # for a job, if it takes as long as planned
 
 
-class Holdups:
+class Bottlenecks:
     def __init__(
-        self, plan: Plan, lab: Lab, timeline: Timeline, is_busy: Callable[[int], bool]
+        self,
+        plan: Plan,
+        network: Network,
+        timeline: Timeline,
+        is_busy: Callable[[int], bool],
+        resolution: float,
     ) -> None:
-        self._plan, self._lab, self._timeline, self._is_busy = plan, lab, timeline, is_busy
+        self._plan, self._network, self._timeline, self._is_busy = plan, network, timeline, is_busy
+        self._datapath, self._resolution = network.datapath, resolution
         self._steps = {
-            job.name: max(plan.bounds[job.name].busy_seconds / _MAX_LOOKS, 2 * plan.burst_seconds)
+            job.name: max(plan.bounds[job.name].busy_seconds / _MAX_LOOKS, 2 * resolution)
             for job in plan.jobs
-            if job.kind in WATCHED_KINDS
+            if job.traits.computes
         }
         self._due: dict[str, dict[int, float]] = {name: {} for name in self._steps}
         self._next_look: dict[str, float] = {}
@@ -51,7 +56,7 @@ class Holdups:
             return
         if not self._is_busy(connection):
             due[connection], self._began_on[connection] = now, self._path(connection)
-            self._resent[connection] = self._lab.pump.senders[connection].retransmitted
+            self._resent[connection] = self._datapath.senders[connection].retransmitted
         due[connection] = max(due.get(connection, now), now) + _OVERDUE * self._alone(
             connection, size
         )
@@ -78,7 +83,7 @@ class Holdups:
         self._look_at(name, now + step)
 
     def _path(self, connection: int) -> Path:
-        return self._lab.cache.paths[connection][0] or self._plan.paths[connection]
+        return self._network.path(connection) or self._plan.paths[connection]
 
     def _examine(self, connection: int) -> Holdup:
         own, path = self._plan.connections[connection], self._path(connection)
@@ -99,31 +104,31 @@ class Holdups:
         self, connection: int, path: Path, sharers: dict[int, set[int]]
     ) -> Iterator[tuple[str, int]]:
         """Yield a reason and its port, the gravest first."""
-        own, lab = self._plan.connections[connection], self._lab
+        own, datapath = self._plan.connections[connection], self._datapath
         number = self._plan.scenario.classes[own.traffic_class].pfc_priority
-        ports = {port.id: lab.switch.ports[port.id] for port in path}
+        ports = {port.id: datapath.ports[port.id] for port in path}
         queues = {port: shared.queue[number] for port, shared in ports.items()}
-        sender = lab.pump.senders[connection]
+        sender = datapath.senders[connection]
         waits = {port.id: queues[port.id].bytes * 8 / port.rate for port in path}
         drops = {
-            port: q.drops
+            port: q.buffer_drops
             + q.watchdog_drops
             + ports[port].link_drops
-            + lab.switch.ports[ports[port].peer].queue[number].headroom_drops
+            + datapath.ports[ports[port].peer].queue[number].headroom_drops
             for port, q in queues.items()
         }
         yield from (("down", port) for port in ports if ports[port].is_down)
-        is_queued = max(waits.values()) > 2 * self._plan.burst_seconds
+        is_queued = max(waits.values()) > 2 * self._resolution
         # With all sent and none of it in a queue, it waits for a timeout.
         is_lost = sender.next == sender.posted and not any(waits.values())
         before = self._began_on.get(connection, ()) if is_lost else ()  # it may have been rerouted
-        yield from (("down", port.id) for port in before if lab.switch.ports[port.id].is_down)
+        yield from (("down", port.id) for port in before if datapath.ports[port.id].is_down)
         if any(drops.values()) and (sender.retransmitted > self._resent[connection] or is_lost):
             yield "loss", max(drops, key=drops.__getitem__)
-        yield from (("pause", port) for port in reversed(queues) if queues[port].closed)
+        yield from (("pause", port) for port in reversed(queues) if queues[port].paused)
         if is_queued:
             yield "queue", max(waits, key=waits.__getitem__)
-        marks = {port: queue.marks for port, queue in queues.items()}
+        marks = {port: queue.ecn_marks for port, queue in queues.items()}
         if any(marks.values()) and sender.ps_per_kib > ports[path[0].id].ps_per_kib * _OVERDUE:
             yield "rate", max(marks, key=marks.__getitem__)
         if any(sharers.values()):

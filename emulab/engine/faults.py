@@ -2,14 +2,15 @@
 
 import functools
 from collections import deque
+from collections.abc import Callable, Sequence
 
-from emulab.engine.mininet.control_thread import Housekeeper
-from emulab.engine.mininet.lab import Lab
+from emulab.engine.network import Network
 from emulab.engine.observation import Incident, Moment
 from emulab.engine.timeline import Timeline
 from emulab.engine.transfers import Transfers
 from emulab.model.changes import Change
 from emulab.model.plan import Plan
+from emulab.model.topology.fabric import Port
 from emulab.model.topology.paths import Paths
 from emulab.units import show_time
 
@@ -25,11 +26,16 @@ def _some(hosts: set[str]) -> str:
 
 class Faults:
     def __init__(
-        self, plan: Plan, lab: Lab, timeline: Timeline, transfers: Transfers, keeper: Housekeeper
+        self,
+        plan: Plan,
+        network: Network,
+        timeline: Timeline,
+        transfers: Transfers,
+        tell_controller: Callable[[Sequence[Port], bool, float], None],
     ) -> None:
-        self._plan, self._lab, self._timeline = plan, lab, timeline
-        self._transfers, self._housekeeper = transfers, keeper
-        self._received = lab.switch.received_bytes()
+        self._plan, self._network, self._timeline = plan, network, timeline
+        self._transfers, self._tell_controller = transfers, tell_controller
+        self._received = network.datapath.responder_field("bytes")
         self.incidents: list[Incident] = []
         self.to_come = deque(plan.changes)
         self.storms: set[tuple[int, int]] = set()
@@ -51,26 +57,25 @@ class Faults:
     def end_storms(self, now: float) -> None:
         """Let what they hold back drain, so that every packet is accounted for."""
         while self.storms:
-            self._lab.pump.pause(*self.storms.pop(), False, now)
+            self._network.datapath.pause(*self.storms.pop(), False, now)
 
     def _apply(self, change: Change, now: float) -> None:
         self.to_come.popleft()
-        incident, lab = self.note(now, change.text), self._lab
+        incident, datapath = self.note(now, change.text), self._network.datapath
         for port in change.ports:
-            shared = lab.switch.ports[port.id]
             if change.kind == "rate":
-                lab.ports.set_rate(lab.pump, port, change.value or port.rate)
+                self._network.ports.set_rate(port, change.value or port.rate)
             elif change.kind == "loss":
-                shared.loss = round(
-                    (port.flaws.loss if change.value is None else change.value) * 2**32
+                datapath.set_loss(
+                    port.id, port.flaws.loss if change.value is None else change.value
                 )
             elif change.kind in ("down", "up"):
-                shared.is_down = change.kind == "down"
-                (self._down.add if shared.is_down else self._down.discard)(port.id)
+                datapath.set_down(port.id, is_down := change.kind == "down")
+                (self._down.add if is_down else self._down.discard)(port.id)
             else:
                 queue, is_pause = int(change.value or 0), change.kind == "pause"
                 (self.storms.add if is_pause else self.storms.discard)((port.id, queue))
-                lab.pump.pause(port.id, queue, is_pause, now)
+                datapath.pause(port.id, queue, is_pause, now)
         if change.kind in ("down", "up"):
             if change.kind == "down":
                 incident.is_failure, incident.recovered = True, None
@@ -89,12 +94,12 @@ class Faults:
                     incident.recovered = self.moment(max(at, now))
 
             for connection, _ in self._transfers.outstanding():
-                if failed & self._lab.cache.crossed(connection):
+                if failed & self._network.crossed(connection):
                     waiting.add(connection)
                     self._transfers.watch(connection, now, functools.partial(caught_up, connection))
             self._timeline.at(now, functools.partial(caught_up, -1))
         ports = [port for port in change.ports if not port.is_nic]
-        self._housekeeper.tell_controller(ports, change.kind == "down", now)
+        self._tell_controller(ports, change.kind == "down", now)
 
     def _find_partition(self, change: Change, now: float) -> None:
         fabric, connections = self._plan.fabric, self._plan.connections

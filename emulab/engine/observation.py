@@ -1,4 +1,4 @@
-"""What a lab is given, and what it hands back.
+"""What an engine is given, and what it hands back.
 
 Times are emulated seconds unless a name says wall.
 """
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from emulab.engine.counters import DROP_COUNTERS
 from emulab.model.plan import Plan
 
 Status = Literal["complete", "interrupted", "stalled", "failed"]
@@ -69,15 +70,16 @@ class Holdup(NamedTuple):
 class QueueRecord:
     port: int
     queue: int
+    paused_seconds: float  # for which its neighbour stopped it
     sent_packets: int
     sent_bytes: int
+    depth_bytes: int
     peak_bytes: int
-    marks: int
-    drops: int  # of lossy packets, for want of buffer
-    headroom_drops: int  # of lossless packets that came in by this port
-    watchdog_drops: int
-    pauses: int  # that this port asked of its neighbour
-    paused_seconds: float  # for which its neighbour stopped it
+    counts: dict[str, int]  # by the field of each of QUEUE_COUNTERS
+
+    @property
+    def drops(self) -> int:
+        return sum(self.counts[each.field] for each in DROP_COUNTERS)
 
 
 @dataclass(frozen=True)
@@ -181,11 +183,12 @@ class Observation:
 
 @dataclass(frozen=True)
 class Reading:
-    """The counters of a lab that is still running."""
+    """The counters of a run that is under way."""
 
     seconds: float
     is_valid: bool  # so far
-    queues: dict[str, list[int]]  # a column for each field, with a row for each queue in use
+    queues: list[QueueRecord]
+    recent_peaks: list[int]  # of each of those, since the last reading
     link_drops: int
     rule_drops: int
     packets: list[int]  # these three by connection

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 from emulab.engine.core.bindings import PS
-from emulab.engine.mininet.lab import Lab
+from emulab.engine.network import Network
 from emulab.engine.timeline import Timeline
 from emulab.model.plan import Plan
 
@@ -17,12 +17,17 @@ _MARGIN = 1e-9  # for rounding
 
 class Pauses:
     def __init__(
-        self, plan: Plan, lab: Lab, timeline: Timeline, note: Callable[[float, str], object]
+        self, plan: Plan, network: Network, timeline: Timeline, note: Callable[[float, str], object]
     ) -> None:
-        self._fabric, self._lab, self._timeline, self._note = plan.fabric, lab, timeline, note
+        self._fabric, self._network, self._timeline, self._note = (
+            plan.fabric,
+            network,
+            timeline,
+            note,
+        )
         self._watchdog = plan.scenario.switch.watchdog
-        self._closed, self._closed_at, self._bytes, self._is_asked = map(
-            lab.switch.queue_field, ("closed", "closed_at", "bytes", "is_asked")
+        self._paused, self._paused_at, self._bytes, self._is_requested = map(
+            network.datapath.queue_field, ("paused", "paused_at", "bytes", "pause_requested")
         )
         self._is_switch = np.array([[not port.is_nic] for port in plan.fabric.ports])
         self._discarding: dict[tuple[int, int], float] = {}  # with when it was last asked to pause
@@ -31,12 +36,12 @@ class Pauses:
 
     def stopped(self, since: float) -> list[tuple[int, int]]:
         """Return the switch queues that hold frames, and have been stopped all the time since."""
-        is_held = self._is_switch & (self._closed > 0) & (self._bytes > 0)
-        found = np.argwhere(is_held & (self._closed_at <= since * PS))
+        is_held = self._is_switch & (self._paused > 0) & (self._bytes > 0)
+        found = np.argwhere(is_held & (self._paused_at <= since * PS))
         return [(port, queue) for port, queue in found.tolist()]
 
     def _watched(self, since: float) -> list[tuple[int, int]]:
-        return [each for each in self.stopped(since) if self._is_asked[each]]
+        return [each for each in self.stopped(since) if self._is_requested[each]]
 
     def watchdog_will_act(self, now: float) -> bool:
         return bool(self._watchdog and self._watched(now))
@@ -46,7 +51,7 @@ class Pauses:
         stopped = self.stopped(since)
         if len(stopped) < 2:
             return None
-        waits, turns = nx.DiGraph(), self._lab.cache.turns()
+        waits, turns = nx.DiGraph(), self._network.turns()
         known = set(stopped)
         for port, queue in stopped:
             onward = ((after, queue) for after in turns.get(port, ()))
@@ -54,29 +59,30 @@ class Pauses:
         with contextlib.suppress(nx.NetworkXNoCycle):
             cycle = [waiter for waiter, _ in nx.find_cycle(waits)]
             nodes = [self._fabric.ports[port].node for port, _ in [*cycle, cycle[0]]]
-            kind = "PFC" if self._is_asked[cycle[0]] else "credit"
+            kind = "PFC" if self._is_requested[cycle[0]] else "credit"
             return f"{kind} deadlock in queue {cycle[0][1]}, in the cycle {' > '.join(nodes)}"
         return None
 
     def _look(self, now: float) -> None:
-        since, pump = now - self._watchdog, self._lab.pump
+        since, datapath = now - self._watchdog, self._network.datapath
         if stuck := self._watched(since):
             cycle = self.deadlock(now)
             for port, queue in stuck:
                 place = f"{self._fabric.label(self._fabric.ports[port])} queue {queue}"
-                self._note(now, f"the watchdog drops all for {place}" + f": {cycle}" * bool(cycle))
+                text = f"the watchdog drops all for {place}"
+                self._note(now, f"{text}: {cycle}" if cycle else text)
                 self._discarding[port, queue] = now
-                pump.discard(port, queue, True, now)
+                datapath.discard(port, queue, True, now)
         for (port, queue), asked_at in list(self._discarding.items()):
-            if self._is_asked[port, queue]:
+            if self._is_requested[port, queue]:
                 self._discarding[port, queue] = now
             elif asked_at <= since:
                 del self._discarding[port, queue]
-                pump.discard(port, queue, False, now)
+                datapath.discard(port, queue, False, now)
                 label = self._fabric.label(self._fabric.ports[port])
                 self._note(now, f"the watchdog restores {label} queue {queue}")
         # Each on its own time: the first to act may free those that it has held up.
         dues = (
-            self._closed_at[each] / PS + self._watchdog + _MARGIN for each in self._watched(now)
+            self._paused_at[each] / PS + self._watchdog + _MARGIN for each in self._watched(now)
         )
         self._timeline.at(min([now + self._watchdog / _LOOKS, *dues]), self._look)

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emulab.engine.core.bindings import PS
-from emulab.engine.mininet.switch import BpfSwitch
+from emulab.engine.core.datapath import DataPath
+from emulab.engine.counters import DROP_COUNTERS
 from emulab.engine.observation import Samples
 from emulab.engine.timeline import Timeline
 from emulab.model.plan import Plan
@@ -15,28 +16,30 @@ MAX_SAMPLED_FLOWS = 512
 
 
 class Sampler:
-    def __init__(self, plan: Plan, switch: BpfSwitch, timeline: Timeline) -> None:
+    def __init__(
+        self, plan: Plan, datapath: DataPath, timeline: Timeline, resolution: float
+    ) -> None:
         self._timeline = timeline
         self._jobs = [job.name for job in plan.jobs]
         self._job_of = np.array([self._jobs.index(each.job) for each in plan.connections], int)
-        self._flows = [c.id for c in plan.connections if plan.scenario.jobs[c.job].kind == "flows"]
-        self._flows *= len(self._flows) <= MAX_SAMPLED_FLOWS
-        self._received = switch.received_bytes()
-        self._received_until = switch.responder_field("data_until")
+        flows = [c.id for c in plan.connections if plan.scenario.jobs[c.job].traits.has_flows]
+        self._flows = flows if len(flows) <= MAX_SAMPLED_FLOWS else []
+        self._received = datapath.responder_field("bytes")
+        self._received_until = datapath.responder_field("data_until")
         self._delivered = np.zeros(len(plan.connections))
         switch_ports = slice(sum(port.is_nic for port in plan.fabric.ports), None)
         self._depth, self._peak, self._marks = (
-            switch.queue_field(name)[switch_ports] for name in ("bytes", "recent_peak", "marks")
+            datapath.queue_field(name)[switch_ports]
+            for name in ("bytes", "recent_peak", "ecn_marks")
         )
-        self._pauses = switch.queue_field("pauses")
-        causes = ("drops", "headroom_drops", "watchdog_drops")
-        self._drops = [*map(switch.queue_field, causes), switch.port_field("link_drops")]
-        # The clock skips no gap as short as a burst, so samples must lie further apart.
-        self._step = max(plan.least_seconds / PLANNED_SAMPLES, 2 * plan.burst_seconds)
+        self._pauses = datapath.queue_field("pfc_pauses")
+        causes = (each.field for each in DROP_COUNTERS)
+        self._drops = [*map(datapath.queue_field, causes), datapath.port_field("link_drops")]
+        self._step = max(plan.least_seconds / PLANNED_SAMPLES, 2 * resolution)
         self._times: list[float] = []
         self._totals: list[NDArray[np.float64]] = []
         self._peaks: list[NDArray[np.int64]] = []
-        self._switch_ports, self._shape = switch_ports, switch.queue_field("bytes").shape
+        self._switch_ports, self._shape = switch_ports, datapath.queue_field("bytes").shape
         self._untaken: NDArray[np.int64] | None = None
         timeline.at(self._step, self._on_time)
 

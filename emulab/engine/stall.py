@@ -1,68 +1,109 @@
-"""Notices when a run can no longer get on."""
+"""Notices when a run can no longer get on, and names the flows and ports that keep it."""
 
-import time
+from collections.abc import Iterator
 
 from emulab import wire
-from emulab.engine.core.bindings import PS
+from emulab.engine.core.datapath import DataPath
+from emulab.engine.counters import DROP_COUNTERS
 from emulab.engine.faults import Faults
-from emulab.engine.mininet.lab import Lab
-from emulab.engine.observation import Attempt
 from emulab.engine.pauses import Pauses
+from emulab.engine.transfers import Transfers
+from emulab.model.plan import Plan
+from emulab.units import show_size
 
-_STILL_WALL_SECONDS = 3.0  # at the plan's dilation, with packets queued and none moving
-_STUCK_WALL_SECONDS = 10.0  # for which an elastic clock waits for packets that never come
-_CYCLE_WALL_SECONDS = 0.2  # between two searches for a deadlock
+MAX_LISTED = 8
 
 
-class Stillness:
-    def __init__(self, attempt: Attempt, lab: Lab, faults: Faults, pauses: Pauses) -> None:
-        self._lab, self._shared, self._faults, self._pauses = lab, lab.switch.lab, faults, pauses
-        plan = attempt.plan
-        self._fabric, self._timeout = plan.fabric, plan.scenario.nic.timeout
-        slowed = (change.value for change in plan.changes if change.kind == "rate" and change.value)
-        slowest = min([*(port.rate for port in plan.fabric.ports), *slowed])
-        frame = wire.frame_seconds(plan.scenario.largest_train, slowest)
-        # A gate reopens two link delays after its queue has drained.
-        longest_rest = 2 * (frame + max(port.delay for port in plan.fabric.ports))
-        self._patience = longest_rest + _STILL_WALL_SECONDS / attempt.dilation
-        self._moved, self._moved_at = (-1, -1), 0.0
-        self._changed_wall = self._searched_wall = 0.0
+def slowest_frame_seconds(plan: Plan) -> float:
+    slowed = (change.value for change in plan.changes if change.kind == "rate" and change.value)
+    slowest = min([*(port.rate for port in plan.fabric.ports), *slowed])
+    return wire.frame_seconds(plan.scenario.largest_train, slowest)
+
+
+def _some(heading: str, items: list[str]) -> list[str]:
+    rest = [f"and {len(items) - MAX_LISTED} more"] if len(items) > MAX_LISTED else []
+    return [f"{heading}: {'; '.join(items[:MAX_LISTED] + rest)}"] if items else []
+
+
+class StallDetector:
+    def __init__(
+        self, plan: Plan, datapath: DataPath, faults: Faults, pauses: Pauses, margin: float
+    ) -> None:
+        """Packets may stand still for `margin` beyond the longest rest of a sound fabric."""
+        self._plan, self._datapath, self._faults, self._pauses = plan, datapath, faults, pauses
+        # A queue resumes two link delays after the next one has drained.
+        delay = max(port.latency + port.flaws.jitter for port in plan.fabric.ports)
+        self.patience = 2 * (slowest_frame_seconds(plan) + delay) + margin
+        self._moved, self._moved_at = -1, 0.0
 
     def is_still(self) -> bool:
         """Whether packets have been waiting for long, with none of them moving."""
-        shared, wall = self._shared, time.monotonic()
-        moved, seen = shared.moved, shared.seen
-        if moved != self._moved[0] or not shared.queued:
-            self._moved_at = seen / PS
-        if (moved, seen) != self._moved or not shared.queued or self._lab.pump.awaits_controller:
-            self._moved, self._changed_wall = (moved, seen), wall
-        if shared.is_elastic and wall - self._changed_wall > _STUCK_WALL_SECONDS:
-            return True
+        totals, now = self._datapath.totals, self._datapath.now()
+        if totals.moved != self._moved or not totals.queued:
+            self._moved, self._moved_at = totals.moved, now
         since = max([self._moved_at, *(each.began.time for each in self._faults.incidents[-1:])])
-        return bool(seen / PS - since > self._patience) and not self._relief_is_due()
+        return now - since > self.patience and not self._relief_is_due()
+
+    def is_deadlocked(self) -> bool:
+        """Other traffic may go on beside a deadlock."""
+        return bool(self._deadlock(self.patience)) and not self._relief_is_due()
 
     def _relief_is_due(self) -> bool:
-        if self._shared.halted:  # then the timeline no longer runs
+        if self._datapath.totals.halted:  # then the timeline no longer runs
             return False
         storm_ends = any(each.kind == "resume" for each in self._faults.to_come)
-        return storm_ends or self._pauses.watchdog_will_act(self._lab.now())
+        return storm_ends or self._pauses.watchdog_will_act(self._datapath.now())
 
     def _deadlock(self, lasting: float) -> str | None:
         """Behind a storm, queues may stand still in a ring though none waits for another."""
-        return None if self._faults.storms else self._pauses.deadlock(self._lab.now() - lasting)
+        if self._faults.storms:
+            return None
+        return self._pauses.deadlock(self._datapath.now() - lasting)
 
-    def is_stalled(self) -> bool:
-        if self._faults.is_cut_for_good or self.is_still():
-            return True
-        if self._changed_wall < self._searched_wall + _CYCLE_WALL_SECONDS:
-            return False
-        self._searched_wall = self._changed_wall  # other traffic may go on beside a deadlock
-        return bool(self._deadlock(self._patience)) and not self._relief_is_due()
+    def describe(self, transfers: Transfers) -> list[str]:
+        connections = self._plan.connections
 
-    def causes(self) -> list[str]:
-        """Return what is known to have stalled the run."""
-        fabric = self._fabric
+        def name(index: int) -> str:
+            return f"{connections[index].src}>{connections[index].dst} of {connections[index].job}"
+
+        flows = [f"{name(each)}, {show_size(size)} short" for each, size in transfers.outstanding()]
+        failed = [
+            f"{wire.TRANSPORTS[connections[index].transport].noun} {name(index)} failed {how}"
+            for index, how in transfers.failed
+        ]
+        return [
+            *((self._causes() + failed[:MAX_LISTED]) or ["no packet moves any more"]),
+            *_some("stuck flows", flows),
+            *_some("stuck ports", list(self._ports())),
+        ]
+
+    def _causes(self) -> list[str]:
+        fabric = self._plan.fabric
         hosts = sorted({fabric.peer(fabric.ports[port]).node for port, _ in self._faults.storms})
         storms = [f"{host} sends a pause storm; switch.watchdog would contain it" for host in hosts]
-        cycle = self._deadlock(min(self._patience, self._timeout) / 2)
+        cycle = self._deadlock(min(self.patience, self._plan.scenario.nic.timeout) / 2)
         return [*storms, *filter(None, (self._faults.partition, cycle))]
+
+    def _ports(self) -> Iterator[str]:
+        fabric = self._plan.fabric
+        for port, own in zip(fabric.ports, self._datapath.ports, strict=True):
+            if own.rule_drops:
+                yield (
+                    f"{port.node} has no rule that forwards {own.rule_drops:,} packets from "
+                    f"{fabric.peer(port).node}"
+                )
+            if own.link_drops:
+                yield f"the link {fabric.label(port)} lost {own.link_drops:,} packets"
+            for number, queue in enumerate(own.queue):
+                facts = []
+                if queue.paused:
+                    facts.append("is paused" if queue.pause_requested else "has no credit")
+                if queue.bytes:
+                    facts.append(f"holds {show_size(queue.bytes)}")
+                facts += [
+                    f"had {count:,} {each.meaning}"
+                    for each in DROP_COUNTERS
+                    if (count := getattr(queue, each.field))
+                ]
+                if facts:
+                    yield f"{fabric.label(port)} queue {number} {' and '.join(facts)}"

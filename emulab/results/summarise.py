@@ -3,8 +3,10 @@
 import datetime
 import os
 import platform
+from typing import Any
 
 from emulab import __version__
+from emulab.engine.counters import DROP_COUNTERS, OTHER_COUNTERS
 from emulab.engine.observation import Observation
 from emulab.model.lint import pitfalls
 from emulab.model.plan import Plan
@@ -40,7 +42,9 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         and seen.status == "complete"
         and not seen.jobs[job.name].rounds
     ]
-    if plan.train_packets > 1 and any(q.drops or q.headroom_drops for q in seen.queues):
+    if plan.train_packets > 1 and any(
+        q.counts["buffer_drops"] or q.counts["headroom_drops"] for q in seen.queues
+    ):
         notes.append("buffers overflowed, and then trains can double a time; run it without them")
     missed = [
         each
@@ -84,10 +88,9 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
                 sent_packets=queue.sent_packets,
                 sent_bytes=queue.sent_bytes,
                 peak_bytes=queue.peak_bytes,
-                ecn_marks=queue.marks,
-                drops=queue.drops + queue.headroom_drops + queue.watchdog_drops,
-                pfc_pauses=queue.pauses,
+                drops=queue.drops,
                 paused_us=us(queue.paused_seconds),
+                **{each.field: queue.counts[each.field] for each in OTHER_COUNTERS},
             )
             for queue in seen.queues
         ],
@@ -114,16 +117,17 @@ def _mean_dilation(seen: Observation) -> int:
 
 def _fidelity(plan: Plan, seen: Observation) -> fmt.Fidelity:
     reasons = seen.verdict.reasons if seen.jobs else ["nothing was measured"]
+    is_elastic = plan.scenario.engine == "sim" or plan.is_elastic
     has_credits = any(map(plan.scenario.has_credits, plan.fabric.networks))
     return fmt.Fidelity(
         verdict="invalid" if reasons else "valid",
-        dilation=_mean_dilation(seen) if plan.is_elastic else seen.dilation,
+        dilation=_mean_dilation(seen) if is_elastic else seen.dilation,
         reasons=reasons,
-        clock="elastic" if plan.is_elastic else "fixed",
+        clock="elastic" if is_elastic else "fixed",
         train_packets=plan.train_packets,
         worst_lost_share=round(seen.verdict.worst_share, 5),
         lost_us={who: us(seconds) for who, seconds in seen.lost_seconds.items()},
-        resolution_us=us(plan.burst_seconds),
+        resolution_us=0.0 if plan.scenario.engine == "sim" else us(plan.burst_seconds),
         skipped_us=us(seen.skipped_seconds),
         held_wall_seconds=round(seen.held_wall_seconds, 3),
         late_pause_bytes=seen.counts.late_pause_bytes,
@@ -136,23 +140,19 @@ def _fidelity(plan: Plan, seen: Observation) -> fmt.Fidelity:
 
 
 def _totals(plan: Plan, seen: Observation) -> fmt.Totals:
+    def total(field: str) -> Any:
+        return sum(queue.counts[field] for queue in seen.queues)
+
     sent = dict.fromkeys(plan.fabric.networks, 0)
     for queue in seen.queues:
         if (port := plan.fabric.ports[queue.port]).is_nic:
             sent[plan.fabric.network_of(plan.fabric.peer(port).node)] += queue.sent_bytes
-    drops = {
-        "buffer": sum(queue.drops for queue in seen.queues),
-        "headroom": sum(queue.headroom_drops for queue in seen.queues),
-        "watchdog": sum(queue.watchdog_drops for queue in seen.queues),
-        "link": seen.counts.link_drops,
-        "rule": seen.counts.rule_drops,
-    }
+    drops = {each.drop_cause: total(each.field) for each in DROP_COUNTERS}
+    drops |= {"link": seen.counts.link_drops, "rule": seen.counts.rule_drops}
     return fmt.Totals(
         data_packets=sum(each.packets for each in seen.connections),
         retransmitted_packets=sum(each.retransmitted for each in seen.connections),
         drops=sum(drops.values()),
-        ecn_marks=sum(queue.marks for queue in seen.queues),
-        pfc_pauses=sum(queue.pauses for queue in seen.queues),
         peak_queue_bytes=max((queue.peak_bytes for queue in seen.queues), default=0),
         timeouts=sum(each.timeouts or 0 for each in seen.connections) + seen.counts.tcp_timeouts,
         sent_packets=seen.counts.sent,
@@ -162,4 +162,5 @@ def _totals(plan: Plan, seen: Observation) -> fmt.Totals:
         unaccounted_packets=seen.counts.unaccounted,
         slow_path_packets=seen.counts.slow_path,
         bytes_by_network=sent,
+        **{each.field: total(each.field) for each in OTHER_COUNTERS},
     )

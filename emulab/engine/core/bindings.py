@@ -1,52 +1,48 @@
 """Declares the C side to cffi, from the same headers that the compiler read."""
 
-import ctypes.util
-import functools
 import re
 from pathlib import Path
 from typing import Any
 
 import cffi
+import numpy as np
+from numpy.typing import NDArray
 
 from emulab.errors import LabError
 
-NATIVE = Path(__file__).parent.parent / "mininet/native"
-SWITCH_OBJECT = NATIVE / "switch.bpf.o"
-PUMP_LIBRARY = NATIVE / "libpump.so"
 PS = 1e12  # the C side counts picoseconds
 
-_LIBBPF = """
-struct bpf_object *bpf_object__open_file(const char *path, const void *options);
-long libbpf_get_error(const void *pointer);
-int bpf_object__load(struct bpf_object *);
-void bpf_object__close(struct bpf_object *);
-struct bpf_map *bpf_object__find_map_by_name(const struct bpf_object *, const char *name);
-struct bpf_program *bpf_object__find_program_by_name(const struct bpf_object *, const char *name);
-int bpf_program__pin(struct bpf_program *, const char *path);
-int bpf_map__set_max_entries(struct bpf_map *, uint32_t entries);
-uint32_t bpf_map__max_entries(const struct bpf_map *);
-int bpf_map__fd(const struct bpf_map *);
-int bpf_map_update_elem(int fd, const void *key, const void *value, uint64_t flags);
-int bpf_map_get_next_key(int fd, const void *key, void *next_key);
-int bpf_map_delete_elem(int fd, const void *key);
-"""
-
 ffi = cffi.FFI()
-for _header in ("layout.h", "pump.h"):
-    ffi.cdef(re.sub(r"(?m)^#(pragma|include).*", "", (NATIVE / _header).read_text()))
-ffi.cdef(_LIBBPF)
-
-# The pump's functions, and the constants of both headers.
-c: Any = ffi.dlopen(str(PUMP_LIBRARY))
 
 
-@functools.cache
-def libbpf() -> Any:
-    name = ctypes.util.find_library("bpf")
-    if name is None:
-        raise LabError("libbpf is not installed")
-    return ffi.dlopen(name)
+def declare(*headers: Path) -> None:
+    text = "".join(header.read_text() for header in headers)
+    ffi.cdef(re.sub(r"(?m)^#(pragma|include).*", "", text))
+
+
+def load(library: Path) -> Any:
+    try:
+        return ffi.dlopen(str(library))
+    except OSError:
+        raise LabError(f"cannot load {library}; install emulab again, with pip") from None
+
+
+declare(*(Path(__file__).with_name(name) for name in ("cc_algorithm.h", "state.h", "core.h")))
+c: Any = ffi.dlopen(None)  # the constants of every header that has been declared
 
 
 def ps_per_kib(rate: float) -> int:
     return round(1024 * 8 * PS / rate)
+
+
+def view(array: Any, *path: str | int, inner: tuple[int, int] | None = None) -> NDArray[np.int64]:
+    """Return a live view of one field of each item.
+
+    With `inner`, the count and stride of an array on the field's path, it has a second axis.
+    """
+    item = kind = ffi.typeof(array).item
+    for step in path:
+        kind = kind.item if isinstance(step, int) else dict(kind.fields)[step].type
+    shape, strides = zip((len(array), ffi.sizeof(item)), *([inner] if inner else []), strict=True)
+    offset = ffi.offsetof(item, *path) if len(array) else 0
+    return np.ndarray(shape, f"i{ffi.sizeof(kind)}", ffi.buffer(array), offset, strides)

@@ -20,7 +20,7 @@ from emulab.model.topology.fabric import Port
 _ROUND_WALL_SECONDS = 0.05
 
 
-class Housekeeper:
+class ControlThread:
     """Serves the controller, keeps the cache current, and talks to the parent process."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Housekeeper:
             self._set_tick(app, period)
 
     def start(self, data_cpu: int) -> None:
-        self._thread = threading.Thread(target=self._keep_house, args=(data_cpu,), daemon=True)
+        self._thread = threading.Thread(target=self._serve, args=(data_cpu,), daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
@@ -59,7 +59,8 @@ class Housekeeper:
         def tick(now: float) -> None:
             self._set_tick(app, now + self._lab.controller.tick_periods[app])
             with self._lock:
-                self._ticks_due += [app] * (app not in self._ticks_due)
+                if app not in self._ticks_due:
+                    self._ticks_due.append(app)
                 self._send_ticks(now)
 
         self._timeline.at(time, tick)
@@ -83,7 +84,7 @@ class Housekeeper:
             self._ticks_due, self._news = [], []
         self._lab.pump.await_controller(self._answer_due is not None)
 
-    def _keep_house(self, data_cpu: int) -> None:
+    def _serve(self, data_cpu: int) -> None:
         cpus.keep_off(data_cpu, 0)
         next_round = 0.0
         try:
@@ -115,7 +116,7 @@ class Housekeeper:
         if answered:
             with self._lock:
                 assert self._answer_due is not None
-                if (now := lab.now()) > self._answer_due:
+                if (now := lab.pump.now()) > self._answer_due:
                     self.overdue.append(Span(self._answer_due, now))
                 self._answer_due = None
                 self._send_ticks(now)

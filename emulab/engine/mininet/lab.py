@@ -1,23 +1,23 @@
 """Brings a lab up on a site, and takes it off again for the next one."""
 
 import os
-from pathlib import Path
+import pathlib
 
 from emulab.congestion.registry import find_law
-from emulab.engine.core.bindings import PS
 from emulab.engine.mininet import cpus, sandbox, stacks
 from emulab.engine.mininet.cache import FlowCache
-from emulab.engine.mininet.ports import Ports
+from emulab.engine.mininet.ports import TcPorts
 from emulab.engine.mininet.pump import Pump
 from emulab.engine.mininet.remote import RemoteController
 from emulab.engine.mininet.site import Site
 from emulab.engine.mininet.switch import BpfSwitch
 from emulab.engine.openflow.controller import Controller
 from emulab.model.plan import Plan
+from emulab.model.topology.paths import Path
 
 
-def _needs_journeys(plan: Plan) -> bool:
-    """They cost time on every hop, so a lab goes without them if it can."""
+def _needs_metadata(plan: Plan) -> bool:
+    """It costs time on every hop, so a lab goes without it if it can."""
     scenario = plan.scenario
     laws = {
         scenario.congestion_control(*each).name
@@ -41,22 +41,17 @@ class Lab:
         self.switch = BpfSwitch(
             plan.fabric,
             len(plan.connections),
-            plan.scenario.seed,
             sandbox.PINS,
-            _needs_journeys(plan),
+            _needs_metadata(plan),
         )
-        self.pump = Pump(self.switch, len(plan.connections), plan.is_elastic)
-        if plan.times_small_messages:
-            self.pump.time_small_messages()
-        self.ports = Ports(plan, dilation, self.switch)
-        self.ports.build(self.network, self.pump)
+        self.pump = self.datapath = Pump(plan, self.switch)
+        self.ports = TcPorts(plan, dilation, self.switch, self.pump)
+        self.ports.build(self.network)
         if plan.uses_kernel:
             stacks.prepare_stacks(plan, dilation, self.network)
         self.cache = FlowCache(plan, self.ovs, self.switch)
 
-        calls = ("set_queue", "set_buffer", "set_pause", "set_credits", "queue_stats")
-        self.controller.methods = {name: getattr(self.ports, name) for name in calls}
-        self.controller.methods |= {"now": self.now, "set_balancing": self.cache.set_balancing}
+        self.controller.methods = self.ports.calls() | {"set_balancing": self.cache.set_balancing}
         remote = plan.scenario.controller.remote
         self.remote = RemoteController(remote) if remote else None
         self.controller.brief()
@@ -69,13 +64,18 @@ class Lab:
         self.ports.flush()
         self.cache.refresh()
 
-        for task in Path("/proc").glob("[0-9]*/task/*"):
+        for task in pathlib.Path("/proc").glob("[0-9]*/task/*"):
             if int(task.name) != os.getpid():
                 cpus.keep_off(cpu, int(task.name))
 
-    def now(self) -> float:
-        """Return the data path's latest reading of the emulated clock."""
-        return float(self.switch.lab.seen / PS)
+    def path(self, connection: int) -> Path | None:
+        return self.cache.paths[connection][0]
+
+    def crossed(self, connection: int) -> set[int]:
+        return self.cache.crossed(connection)
+
+    def turns(self) -> dict[int, set[int]]:
+        return self.cache.turns()
 
     def dismantle(self) -> Site:
         """Remove the controller with its rules, the queues and the eBPF switch. Return the rest."""

@@ -6,8 +6,8 @@ import traceback
 from multiprocessing.connection import Connection as Channel
 
 from emulab.engine import processes
-from emulab.engine.loop import Loop
 from emulab.engine.mininet.lab import Lab
+from emulab.engine.mininet.loop import MininetLoop
 from emulab.engine.observation import Attempt, Observation
 from emulab.errors import LabError
 
@@ -21,7 +21,7 @@ def main() -> None:
         try:
             site = lab.dismantle() if lab else None
             lab = Lab(attempt.plan, attempt.dilation, attempt.cpu, site)
-            observation = Loop(attempt, lab, parent).run()
+            observation = MininetLoop(attempt, lab, parent).run()
         except LabError as error:
             observation = Observation("failed", attempt.dilation, [str(error)])
         finally:

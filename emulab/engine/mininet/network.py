@@ -18,7 +18,7 @@ from mininet.net import Mininet
 from mininet.node import Host, OVSSwitch
 from mininet.topo import Topo
 
-from emulab.engine.core.bindings import c
+from emulab.engine.mininet.bindings import c
 from emulab.engine.mininet.sandbox import SYSFS
 from emulab.engine.mininet.system import batch, inside, run, silence_ipv6
 from emulab.errors import LabError

@@ -29,7 +29,7 @@ def _modules(*names: str) -> str:
 def _try_switch() -> None:
     sandbox.mount("bpf", sandbox.PINS)
     fabric = Fabric(["h0"], ["leaf0"], [Cable("probe", "h0", "leaf0", 1e9, 0)])
-    pins = BpfSwitch(fabric, 1, 0, sandbox.PINS).pins
+    pins = BpfSwitch(fabric, 1, sandbox.PINS).pins
     batch("tc", shaping.hooks("a", pins["port_ingress"], pins["nic_egress"]))
 
 

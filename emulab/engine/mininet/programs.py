@@ -65,7 +65,7 @@ class Programs:
                 if status:
                     last = self.records[name].output.strip().splitlines()[-5:]
                     raise LabError("\n".join([f"{name} ended with status {status}", *last]))
-                self._timeline.at(self._lab.now(), program.ended)
+                self._timeline.at(self._lab.pump.now(), program.ended)
             elif not job.daemon and time.monotonic() - program.began_wall > job.wall_timeout:
                 raise LabError(f"{name} still ran after its wall_timeout of {job.wall_timeout:g} s")
 
@@ -84,7 +84,8 @@ class Programs:
         self._lab.pump.keep_pace(name, False)
         with program.output.open("rb") as file:
             text = file.read(MAX_OUTPUT).decode(errors="replace")
-            text += "\n[the rest of the output is not kept]" * bool(file.read(1))
+            if file.read(1):
+                text += "\n[the rest of the output is not kept]"
         self.records[name] = ProgramRecord(text, status, time.monotonic() - program.began_wall)
 
 

@@ -1,17 +1,16 @@
-"""The packet pump: sends RoCEv2 frames on time, and works the PFC gates."""
+"""The packet pump: sends RoCEv2 frames on time, and pauses queues for PFC."""
 
 import mmap
 import os
 import socket
 import threading
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from emulab.engine.core.bindings import PS, c, ffi
-from emulab.engine.mininet.switch import BpfSwitch, column
+from emulab.engine.core.bindings import PS
+from emulab.engine.core.datapath import DataPath
+from emulab.engine.mininet.bindings import c, ffi, libpump
+from emulab.engine.mininet.switch import BpfSwitch
 from emulab.errors import LabError
+from emulab.model.plan import Plan
 
 _SO_SNDBUFFORCE = 32
 _SOL_PACKET, _PACKET_QDISC_BYPASS = 263, 20
@@ -38,19 +37,19 @@ def _packet_socket() -> socket.socket:
 class Sockets:
     """The pump's way into the network namespace that is current when this is made."""
 
-    def __init__(self, metered: bool = False) -> None:
+    def __init__(self, has_shapers: bool = False) -> None:
         self.packet = self.pause = _packet_socket()
-        if metered:  # a PFC frame must not wait in the meter
+        if has_shapers:  # a PFC frame must not wait in one
             self.pause = _packet_socket()
             self.pause.setsockopt(_SOL_PACKET, _PACKET_QDISC_BYPASS, True)
         self.netlink = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
 
 
-class Pump:
-    def __init__(self, switch: BpfSwitch, connections: int, is_elastic: bool) -> None:
-        self._lab, self._is_elastic = switch.lab, is_elastic
-        self.senders = ffi.new("struct sender[]", connections)
-        self.outlets = ffi.new("struct outlet[]", len(switch.ports))
+class Pump(DataPath):
+    def __init__(self, plan: Plan, switch: BpfSwitch) -> None:
+        self._lab, self._is_elastic = switch.lab, plan.is_elastic
+        self.io = ffi.new("struct port_io[]", len(switch.ports))
+        self.round_trips = ffi.new("int64_t[]", len(plan.connections))
         consumer, producer, ring_bytes = switch.event_ring()
         self._ring = (
             ffi.from_buffer("uint64_t[]", consumer),
@@ -62,26 +61,36 @@ class Pump:
         fields = {
             "lab": ffi.addressof(switch.lab),
             "ports": switch.ports,
-            "outlets": self.outlets,
-            "senders": self.senders,
-            "port_count": len(switch.ports),
-            "sender_count": connections,
+            "io": self.io,
+            "reports": switch.reports,
+            "round_trips": self.round_trips,
             "ring_consumer": self._ring[0],
             "ring_producer": self._ring[1],
             "ring_data": ffi.cast("uint8_t *", self._ring[1]) + mmap.PAGESIZE,
             "ring_bytes": ring_bytes,
-            "random": switch.draws.randrange(1, 2**32),
             "may_skip": True,
-            "may_stretch": is_elastic,
+            "may_stretch": plan.is_elastic,
+            "times_small_messages": plan.times_small_messages,
         }
-        self._pump = ffi.gc(ffi.new("struct pump *", fields), c.pump_free)
+        self._pump = ffi.gc(ffi.new("struct pump *", fields), libpump().pump_free)
+        super().__init__(
+            libpump(),
+            ffi.addressof(self._pump, "core"),
+            plan.fabric,
+            plan.scenario.seed,
+            totals=ffi.addressof(switch.lab, "fabric"),
+            ports=switch.ports,
+            buffers=switch.buffers,
+            responders=switch.responders,
+        )
+        if self.library.pump_init(self._pump):
+            raise LabError("the pump is out of memory")
 
     def attach(self, port: int, sockets: Sockets) -> None:
         self._sockets.add(sockets)
-        outlet = self.outlets[port]
-        outlet.packet_socket = sockets.packet.fileno()
-        outlet.netlink_socket = sockets.netlink.fileno()
-        outlet.pause_socket = sockets.pause.fileno()
+        io = self.io[port]
+        io.packet_socket, io.pause_socket = sockets.packet.fileno(), sockets.pause.fileno()
+        io.netlink_socket = sockets.netlink.fileno()
 
     def start(
         self, dilation: int, burst_seconds: float, shortest_delay: float, may_hold: bool
@@ -95,8 +104,7 @@ class Pump:
         self._lab.slack = round(slack_seconds(burst_seconds) * PS)
         stall = max(burst_seconds, _BEATS_IN_A_STALL * beat_wall / dilation)
         self._lab.stall = round(stall * PS) if may_hold else c.NEVER
-        if c.pump_start(self._pump):
-            raise LabError("the pump is out of memory")
+        self.library.pump_start(self._pump)
 
     def keep_pace(self, holder: object, kept: bool) -> None:
         """While any holder reads the wall clock, the dilation is fixed and nothing is skipped."""
@@ -105,7 +113,7 @@ class Pump:
             self._pump.may_stretch = self._is_elastic and not self._pacers
             self._pump.may_skip = not (self._pacers or self._pump.must_wait)
         if kept and self._is_elastic:
-            c.pump_keep_pace(self._pump)
+            self.library.pump_keep_pace(self._pump)
 
     def await_controller(self, awaited: bool) -> None:
         """Meanwhile an elastic clock stands still, and a fixed one skips nothing."""
@@ -117,50 +125,22 @@ class Pump:
     def awaits_controller(self) -> bool:
         return bool(self._pump.must_wait)
 
-    def sender_field(self, name: str) -> NDArray[np.int64]:
-        return (
-            column(self.senders, "struct sender", name) if len(self.senders) else np.zeros(0, int)
-        )
-
-    def time_small_messages(self) -> None:
-        self._pump.times_small_messages = True
-
     def report_held_frames(self) -> None:
         self._pump.tell_held = True
-
-    @property
-    def uncaptured(self) -> int:
-        return int(self._pump.uncaptured)
 
     @property
     def skipped_seconds(self) -> float:
         return float(self._pump.skipped / PS)
 
     def is_empty(self) -> bool:
-        return bool(c.pump_is_empty(self._pump))
-
-    def post(self, connection: int, size: int, at: float) -> None:
-        c.pump_post(self._pump, connection, size, round(at * PS))
-
-    def repace(self, connection: int, at: float) -> None:
-        c.pump_repace(self._pump, connection, round(at * PS))
+        return bool(self.library.pump_is_empty(self._pump))
 
     def reshape(self, port: int) -> None:
-        c.pump_reshape(self._pump, port)
-
-    def pause(self, port: int, queue: int, paused: bool, at: float) -> None:
-        c.pump_pause(self._pump, port, queue, paused, round(at * PS))
-
-    def discard(self, port: int, queue: int, discards: bool, at: float) -> None:
-        c.pump_discard(self._pump, port, queue, discards, round(at * PS))
+        self.library.pump_reshape(self._pump, port)
 
     def run(self, until: float, wall_seconds: float) -> int:
-        """Return one of the PUMP_ results."""
-        result: int = c.pump_run(self._pump, round(until * PS), int(wall_seconds * 1e9))
-        if result == c.PUMP_FAILED:
-            raise LabError(f"the pump failed: {os.strerror(self._pump.error)}")
+        """Return one of the RUN_ results."""
+        result: int = self.library.pump_run(self._pump, round(until * PS), int(wall_seconds * 1e9))
+        if result == c.RUN_FAILED:
+            raise LabError(f"the pump failed: {os.strerror(self.core.error)}")
         return result
-
-    def events(self) -> list[Any]:
-        """Return what the latest `run` has for Python. The next one overwrites it."""
-        return list(self._pump.outbox[0 : self._pump.outbox_count])

@@ -3,8 +3,8 @@
     [TBF 2:] - HTB 1: - class 1:1, the only one that is shaped - class 1:1q for queue q - TBF 1q:
 
 Each queue borrows all that it sends. A class within a rate of its own would beat every borrower,
-whatever their priorities. The TBF below it is the gate that PFC closes. The one on top is a
-switch port's meter, which shapes in HTB's place while the clock is elastic.
+whatever their priorities. The TBF below it is what PFC stops. The one on top is a
+switch port's shaper, which acts in HTB's place while the clock is elastic.
 """
 
 from collections.abc import Collection, Mapping
@@ -27,11 +27,11 @@ class Share:
 
 
 def root(
-    device: str, wall_rate: float, burst_bytes: int, frame: int, metered: bool = False
+    device: str, wall_rate: float, burst_bytes: int, frame: int, has_shaper: bool = False
 ) -> list[str]:
     return [
-        *[f"qdisc add dev {device} root handle 2: {_OPEN_TBF}"] * metered,
-        f"qdisc add dev {device} {'parent 2:1' if metered else 'root'} handle 1: htb default 10",
+        *([f"qdisc add dev {device} root handle 2: {_OPEN_TBF}"] if has_shaper else []),
+        f"qdisc add dev {device} {'parent 2:1' if has_shaper else 'root'} handle 1: htb default 10",
         f"class add dev {device} parent 1: classid 1:1 htb rate {round(wall_rate)}bit "
         f"overhead {WIRE_OVERHEAD} burst {burst_bytes} cburst {burst_bytes} quantum {frame}",
     ]
@@ -67,4 +67,5 @@ def hooks(device: str, ingress: Path, egress: Path | None = None) -> list[str]:
 
 
 def removal(device: str, has_root: bool = True) -> list[str]:
-    return [f"qdisc delete dev {device} {hook}" for hook in ["clsact", *["root"] * has_root]]
+    hooks = ["clsact", "root"] if has_root else ["clsact"]
+    return [f"qdisc delete dev {device} {hook}" for hook in hooks]

@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import random
 import socket
 import sys
 from collections.abc import Iterator
@@ -10,24 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from emulab.engine.core.bindings import PS, SWITCH_OBJECT, c, ffi, libbpf, ps_per_kib
+from emulab.engine.core.datapath import flow_entry
 from emulab.engine.forwarding import Decision
+from emulab.engine.mininet.bindings import SWITCH_OBJECT, c, ffi, libbpf
 from emulab.errors import LabError
 from emulab.model.addressing import Stream
 from emulab.model.topology.fabric import Fabric, Port
 
 PROGRAMS = ("port_ingress", "nic_egress", "representor_ingress")
-BALANCING_MODES = {
-    "spray": c.BALANCE_SPRAY,
-    "flowlet": c.BALANCE_FLOWLET,
-    "adaptive": c.BALANCE_ADAPTIVE,
-}
 _MAX_CACHE_BUCKETS = 2**22 - 2**14
 LEARNED_ENTRIES = 16384  # for flows of real programs; further ones stay on the slow path
-_JOURNEYS = 2**18  # packets under way at once
+_METADATA = 2**18  # packets under way at once
 
 
 @dataclass(frozen=True)
@@ -57,9 +49,9 @@ class BpfSwitch:
     """One program serves every switch and NIC of a lab."""
 
     def __init__(
-        self, fabric: Fabric, connections: int, seed: int, pin_folder: Path, journeys: bool = False
+        self, fabric: Fabric, connections: int, pin_folder: Path, metadata: bool = False
     ) -> None:
-        """Without `journeys` there is no room for jitter, telemetry or the kernel's traffic."""
+        """Without `metadata` there is no room for jitter, telemetry or the kernel's traffic."""
         self._bpf = libbpf()
         self._object = self._bpf.bpf_object__open_file(os.fsencode(SWITCH_OBJECT), ffi.NULL)
         _checked(self._bpf.libbpf_get_error(self._object), "open the eBPF switch")
@@ -70,8 +62,8 @@ class BpfSwitch:
             "responders": connections + 1,
             # A stream enters by a port once at most. Only the buckets are allocated ahead.
             "cache": min(2 * connections * len(fabric.ports), _MAX_CACHE_BUCKETS) + LEARNED_ENTRIES,
-            "journeys": _JOURNEYS if journeys else 1,
-            "reports": c.REPORTS if journeys else 1,
+            "metadata": _METADATA if metadata else 1,
+            "reports": c.REPORTS if metadata else 1,
         }
         for name, count in entries.items():
             _checked(self._bpf.bpf_map__set_max_entries(self._map(name), count), f"size {name}")
@@ -83,15 +75,13 @@ class BpfSwitch:
 
         self._labs = self._array("labs", "struct lab")  # an item does not keep its memory mapped
         self.lab = self._labs[0]
-        self.ports = self._array("ports", "struct port")
+        self.ports = self._array("ports", "struct lab_port")
         self.buffers = self._array("buffers", "struct buffer")
-        self.responders = self._array("responders", "struct responder")
-        self.reports = self._array("reports", "struct report")
+        self.responders = self._array("responders", "struct lab_responder")
+        self.reports = self._array("reports", "struct ack_report")
         self.lab.dilation = 1
         self.lab.vlan = [segment.vlan for segment in fabric.segments.values()]
-        self.lab.track_roce = journeys
-        self.draws = random.Random(seed)
-        self._wire_up(fabric)
+        self.lab.track_roce = metadata
 
     def unload(self) -> None:
         """The kernel frees it all once no port and no view of its memory holds it."""
@@ -106,21 +96,6 @@ class BpfSwitch:
         size = ffi.sizeof(struct) * self._bpf.bpf_map__max_entries(self._map(name))
         memory = mmap.mmap(self._bpf.bpf_map__fd(self._map(name)), size)
         return ffi.from_buffer(f"{struct}[]", memory)
-
-    def _wire_up(self, fabric: Fabric) -> None:
-        for port in fabric.ports:
-            shared = self.ports[port.id]
-            shared.peer = port.peer
-            shared.is_nic = port.is_nic
-            shared.node = 0 if port.is_nic else fabric.datapath_id(port.node) - 1
-            shared.first = fabric.ports_of[port.node][0].id
-            shared.random = self.draws.randrange(1, 2**32)
-            shared.ps_per_kib = ps_per_kib(port.rate)
-            shared.delay = round(port.delay * PS)
-            shared.latency = round(port.latency * PS)
-            shared.jitter = round(port.flaws.jitter * PS)
-            shared.loss = round(port.flaws.loss * 2**32)
-            shared.chosen_losses = [n for node, n in port.flaws.lose_packets if node == port.node]
 
     def _update(self, name: str, key: Any, value: Any) -> None:
         descriptor = self._bpf.bpf_map__fd(self._map(name))
@@ -142,22 +117,7 @@ class BpfSwitch:
             "dscp": stream.dscp,
             "detail": stream.vlan,
         }
-        ports = decision.ports
-        entry: dict[str, Any] = {
-            "action": c.FLOW_SLOW if decision.slow else c.FLOW_FORWARD if ports else c.FLOW_DROP,
-            "port": ports[0].id if ports else 0,
-            "queue": decision.queue,
-        }
-        if balancing := decision.balancing:
-            entry |= {
-                "balancing": BALANCING_MODES[balancing.mode],
-                "flowlet_gap": round(balancing.flowlet_gap * PS),
-                "choice_count": len(ports),
-                "choices": [port.number - 1 for port in ports],
-            }
-        self._update(
-            "cache", ffi.new("struct flow_key *", key), ffi.new("struct flow_entry *", entry)
-        )
+        self._update("cache", ffi.new("struct flow_key *", key), flow_entry(decision))
 
     def take_misses(self, most: int) -> Iterator[Miss]:
         descriptor, key = self._bpf.bpf_map__fd(self._map("misses")), ffi.new("struct flow_key *")
@@ -179,29 +139,3 @@ class BpfSwitch:
         # The kernel maps the data twice in a row, so a record never wraps.
         producer = mmap.mmap(descriptor, page + 2 * size, prot=mmap.PROT_READ, offset=page)
         return mmap.mmap(descriptor, page), producer, size
-
-    def queue_field(self, name: str) -> NDArray[np.int64]:
-        """Return a live view of one 64-bit field, by port and queue."""
-        return np.ndarray(
-            (len(self.ports), c.QUEUES),
-            np.int64,
-            ffi.buffer(self.ports),
-            ffi.offsetof("struct port", "queue", 0, name),
-            (ffi.sizeof("struct port"), ffi.sizeof("struct queue")),
-        )
-
-    def port_field(self, name: str) -> NDArray[np.int64]:
-        return column(self.ports, "struct port", name)
-
-    def responder_field(self, name: str) -> NDArray[np.int64]:
-        return column(self.responders, "struct responder", name)[:-1]  # the last is a spare
-
-    def received_bytes(self) -> NDArray[np.int64]:
-        """Return a live view of the payload that each connection has delivered."""
-        return self.responder_field("bytes")
-
-
-def column(array: Any, struct: str, name: str) -> NDArray[np.int64]:
-    """Return a live view of one 64-bit field of each item."""
-    offset, stride = ffi.offsetof(struct, name), ffi.sizeof(struct)
-    return np.ndarray(len(array), np.int64, ffi.buffer(array), offset, (stride,))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from emulab import wire
 from emulab.engine.core.bindings import PS
 from emulab.engine.mininet.lab import Lab
 from emulab.engine.mininet.system import inside
@@ -27,12 +28,6 @@ _SYN_TRIES = 4
 _TIMEOUTS_BEFORE_FAILURE = 64  # minimum timeouts without an ACK, which is six in a row
 # Of struct tcp_info: tcpi_total_retrans and tcpi_data_segs_out.
 _TCP_INFO = struct.Struct("100xI52xI")
-
-
-@dataclass(frozen=True)
-class TcpCounts:
-    segments: dict[int, tuple[int, int]]  # by connection: those with data, and those sent again
-    timeouts: int  # of all hosts
 
 
 @dataclass
@@ -55,8 +50,11 @@ class TcpTransfers:
         self._epoll = select.epoll()
         self._handlers: dict[int, tuple[_Transfer, Callable[[_Transfer, float], None]]] = {}
         self._zeros = memoryview(bytearray(_AT_ONCE))
+        self._final: tuple[dict[int, dict[str, int]], int] | None = None
         self.failed: list[tuple[int, str]] = []
-        self._transfers = {c.id: self._open(c) for c in plan.connections if c.transport == "tcp"}
+        self._transfers = {
+            c.id: self._open(c) for c in plan.connections if c.transport == wire.TCP.name
+        }
         if self._transfers:
             lab.pump.report_held_frames()
 
@@ -165,7 +163,7 @@ class TcpTransfers:
         # MSG_TRUNC discards the bytes without copying them.
         while (size := transfer.receiver.recv_into(self._zeros, 0, socket.MSG_TRUNC)) > 0:
             transfer.received += size
-            self._lab.switch.responders[transfer.id].bytes = transfer.received
+            self._lab.pump.responders[transfer.id].bytes = transfer.received
             while transfer.undelivered and transfer.undelivered[0][0] <= transfer.received:
                 self._timeline.at(now, transfer.undelivered.popleft()[1])
             if not transfer.undelivered:
@@ -173,18 +171,24 @@ class TcpTransfers:
             if size < _AT_ONCE:
                 return
 
-    def segments(self) -> dict[int, tuple[int, int]]:
-        segments = {}
-        for transfer in self._transfers.values():
-            info = transfer.sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
-            resent, sent = _TCP_INFO.unpack(info)
-            segments[transfer.id] = sent, resent
-        return segments
+    def counts(self, connection: int) -> dict[str, int]:
+        if self._final:
+            return self._final[0][connection]
+        sender = self._transfers[connection].sender
+        info = sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
+        resent, sent = _TCP_INFO.unpack(info)
+        return {"packets": sent, "retransmitted": resent}
 
-    def count(self) -> TcpCounts:
-        segments = self.segments()
+    def timeouts(self) -> int:
+        """The kernel counts them only for a whole host."""
+        if self._final:
+            return self._final[1]
         hosts = self._plan.fabric.hosts if self._plan.uses_kernel else ()
-        return TcpCounts(segments, sum(_timeouts(self._lab.network.pid_of(host)) for host in hosts))
+        return sum(_timeouts(self._lab.network.pid_of(host)) for host in hosts)
+
+    def stop_counting(self) -> None:
+        """The end of a run cuts the last ACKs off, and the kernel then resends for nothing."""
+        self._final = {each: self.counts(each) for each in self._transfers}, self.timeouts()
 
 
 def _timeouts(pid: int) -> int:

@@ -11,9 +11,6 @@ from emulab.units import show_time
 TOLERANCE = 0.04  # of a reported time, that the lab may have lost
 SMALLEST_JUDGED = 10**6  # bytes; a job's smaller transfers are judged together
 
-_ROUND_NAMES = {"training": "step", "replay": "step", "collective": "repeat", "incast": "repeat"}
-_ROUND_NAMES |= {"storage-bench": "repeat"}
-
 
 class Losses:
     """When the lab fell behind. Losses that overlap count once."""
@@ -56,8 +53,8 @@ class Timed(NamedTuple):
 def _timed(job: Job, index: int, record: RoundRecord, losses: Losses) -> Iterator[Timed]:
     graph = job.all_graphs[record.graph]
     name = job.name
-    if job.kind in _ROUND_NAMES:
-        name = f"{_ROUND_NAMES[job.kind]} {index} of {job.name}"
+    if job.traits.times_rounds:
+        name = f"{job.traits.round_name} {index} of {job.name}"
         if record.end is not None:
             span = Span(record.start, record.end)
             yield Timed(name, graph.bytes, span.seconds, losses.within(span))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from prometheus_client import Metric
 
+from emulab.engine.counters import OTHER_COUNTERS
 from emulab.results.prometheus.state import RECENT_WALL_SECONDS, Place, State
 
 _GAUGES = {
@@ -19,12 +20,10 @@ _GAUGES = {
 }
 _COUNTERS = {
     "discards": "Packets that the fabric dropped, by cause.",
-    "ecn_marks": "Packets that the switches marked.",
-    "pfc_pauses": "Changes from running to paused, in the whole fabric.",
+    **{each.field: f"In the whole fabric: {each.meaning}." for each in OTHER_COUNTERS},
     "queue_sent_bytes": "Bytes of the frames that a switch's egress queue has sent.",
     "queue_discards": "Packets dropped at a queue, or on arrival for want of its PFC headroom.",
-    "queue_ecn_marks": "Packets that a queue marked.",
-    "queue_pfc_pauses": "Pauses that a port asked of its peer.",
+    **{f"queue_{each.field}": f"At one queue: {each.meaning}." for each in OTHER_COUNTERS},
     "queue_paused_seconds": "The emulated time for which its peer stopped a queue.",
     "nic_paused_seconds": "The emulated time for which its switch stopped a NIC's queue.",
     "data_packets": "Data packets that a job has sent, with those sent again.",
@@ -57,8 +56,8 @@ def _queue_samples(state: State, wall: float) -> Iterator[_Sample]:
         yield "queue_peak_bytes", labels, queue.peak
         yield "queue_sent_bytes", labels, queue.sent_bytes
         yield "queue_discards", labels, queue.discards
-        yield "queue_ecn_marks", labels, queue.marks
-        yield "queue_pfc_pauses", labels, queue.pauses
+        for each in OTHER_COUNTERS:
+            yield f"queue_{each.field}", labels, queue.counts[each.field]
         yield "queue_paused_seconds", labels, queue.paused_seconds
 
 
@@ -84,8 +83,8 @@ def _samples(state: State, wall: float) -> Iterator[_Sample]:
     yield "progress_ratio", {}, state.share_done
     for cause, count in state.discards.items():
         yield "discards", {"cause": cause}, count
-    yield "ecn_marks", {}, sum(queue.marks for queue in state.queues.values())
-    yield "pfc_pauses", {}, sum(queue.pauses for queue in state.queues.values())
+    for each in OTHER_COUNTERS:
+        yield each.field, {}, sum(queue.counts[each.field] for queue in state.queues.values())
     yield from _queue_samples(state, wall)
     yield from _job_samples(state)
 
@@ -106,6 +105,6 @@ def families(states: Iterable[State], wall: float) -> list[Metric]:
         }
         for name, labels, value in _samples(state, wall):
             if value is not None:
-                sample = f"emulab_{name}" + "_total" * (name in _COUNTERS)
+                sample = f"emulab_{name}_total" if name in _COUNTERS else f"emulab_{name}"
                 metrics[name].add_sample(sample, attempt | labels, float(value))
     return [metric for metric in metrics.values() if metric.samples]

@@ -5,14 +5,12 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from emulab.engine.core.bindings import PS
+from emulab.engine.counters import DROP_COUNTERS, OTHER_COUNTERS
 from emulab.engine.observation import Reading
 from emulab.model.plan import Plan
 from emulab.results.format import Run
 
 RECENT_WALL_SECONDS = 5
-STEPPED_KINDS = ("training", "replay", "collective")
-_QUEUE_DROPS = {"buffer": "drops", "headroom": "headroom_drops", "watchdog": "watchdog_drops"}
 
 
 class Place(NamedTuple):
@@ -27,8 +25,7 @@ class QueueState(NamedTuple):
     peak: int
     sent_bytes: int
     discards: int
-    marks: int
-    pauses: int
+    counts: dict[str, int]  # by the field of each of OTHER_COUNTERS
     paused_seconds: float
 
 
@@ -69,11 +66,13 @@ class State:
         return cls(
             plan,
             started=now.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
-            discards=dict.fromkeys([*_QUEUE_DROPS, "link", "rule"], 0),
+            discards=dict.fromkeys(
+                [*(each.drop_cause for each in DROP_COUNTERS), "link", "rule"], 0
+            ),
             packets=zeros,
             retransmitted=zeros,
             delivered_bytes=zeros,
-            steps={job.name: Steps() for job in plan.jobs if job.kind in STEPPED_KINDS},
+            steps={job.name: Steps() for job in plan.jobs if job.traits.is_stepped},
         )
 
     def discarded(self) -> "State":
@@ -101,22 +100,20 @@ class State:
         return totals
 
     def after(self, reading: Reading, share_done: float, wall: float) -> "State":
-        fabric, columns = self.plan.fabric, reading.queues
+        fabric = self.plan.fabric
         names = {each.pfc_priority: name for name, each in self.plan.scenario.classes.items()}
         queues, peaks = {}, {}
-        for values in zip(*columns.values(), strict=True):
-            row = dict(zip(columns, values, strict=True))
-            port, name = fabric.ports[row["port"]], names.get(row["queue"], f"queue {row['queue']}")
+        for queue, recent_peak in zip(reading.queues, reading.recent_peaks, strict=True):
+            port, name = fabric.ports[queue.port], names.get(queue.queue, f"queue {queue.queue}")
             place = Place(port.node, port.number, fabric.peer(port).node, name)
-            peaks[place] = row["recent_peak"]
+            peaks[place] = recent_peak
             queues[place] = QueueState(
-                depth=min(row["bytes"], row["peak"]),  # tc may lag the wire clock by a burst
-                peak=row["peak"],
-                sent_bytes=row["sent_bytes"],
-                discards=sum(row[column] for column in _QUEUE_DROPS.values()),
-                marks=row["marks"],
-                pauses=row["pauses"],
-                paused_seconds=row["paused_ps"] / PS,
+                depth=min(queue.depth_bytes, queue.peak_bytes),  # tc may lag by a burst
+                peak=queue.peak_bytes,
+                sent_bytes=queue.sent_bytes,
+                discards=queue.drops,
+                counts=queue.counts,
+                paused_seconds=queue.paused_seconds,
             )
         steps = dict(self.steps)
         for job, seconds in reading.new_rounds:
@@ -130,7 +127,10 @@ class State:
             share_done=share_done,
             queues=queues,
             peaks=self._and_peaks(peaks, wall),
-            discards={cause: sum(columns[column]) for cause, column in _QUEUE_DROPS.items()}
+            discards={
+                each.drop_cause: sum(queue.counts[each.field] for queue in reading.queues)
+                for each in DROP_COUNTERS
+            }
             | {"link": reading.link_drops, "rule": reading.rule_drops},
             packets=self._by_job(reading.packets),
             retransmitted=self._by_job(reading.retransmitted),
@@ -145,8 +145,7 @@ class State:
                 q.peak_bytes,
                 q.sent_bytes,
                 q.drops,
-                q.ecn_marks,
-                q.pfc_pauses,
+                {each.field: getattr(q, each.field) for each in OTHER_COUNTERS},
                 q.paused_us / 1e6,
             )
             for q in run.queues

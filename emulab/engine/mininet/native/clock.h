@@ -1,26 +1,10 @@
 /* The emulated clock, read alike by the eBPF switch and the pump. */
 #pragma once
-#include "layout.h"
+#include "common.h"
+#include "lab.h"
 
-#define INLINE static inline __attribute__((always_inline))
 /* The result is discarded: arm64 kernels before 5.18 have no fetching atomics. */
 #define ADD(target, amount) ((void)__atomic_fetch_add(&(target), (amount), __ATOMIC_RELAXED))
-
-INLINE int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
-INLINE int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
-
-/* 32 seeded random bits, by xorshift. */
-INLINE uint32_t draw(uint32_t *state) {
-  uint32_t x = *state;
-  x ^= x << 13;
-  x ^= x >> 17;
-  x ^= x << 5;
-  return *state = x;
-}
-
-INLINE int64_t wire_time(int64_t frame_bytes, int64_t ps_per_kib) {
-  return ((frame_bytes + WIRE_OVERHEAD) * ps_per_kib) >> 10;
-}
 
 INLINE int64_t clock_dilated(const struct lab *lab, int64_t wall_ns) {
   return (uint64_t)(wall_ns - lab->origin_wall_ns) * 1000 / (uint64_t)lab->dilation;

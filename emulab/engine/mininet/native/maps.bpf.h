@@ -3,12 +3,13 @@
 #include <linux/bpf.h>
 #include <linux/pkt_cls.h>
 
+#include "clock.h"
 #include "frames.h"
 
 #define SECTION(name) __attribute__((section(name), used))
 /* The verifier checks a global function once, and not for each path that reaches it. So each stage
  * of a hop is one, as is each loop, and the body of each. */
-#define GLOBAL __attribute__((noinline))
+#define STAGE __attribute__((noinline))
 #define HELPER(result, name, ...) \
   static result (*const bpf_##name)(__VA_ARGS__) = (void *)BPF_FUNC_##name
 
@@ -38,20 +39,20 @@ HELPER(long, ringbuf_output, void *map, void *data, uint64_t size, uint64_t flag
 #define SHARED_ARRAY(name, value) MAP(name, BPF_MAP_TYPE_ARRAY, uint32_t, value, 1, BPF_F_MMAPABLE)
 
 /* What a packet loses on its way through Open vSwitch. */
-struct ticket {
+struct upcall {
   int64_t at;
   uint32_t port, queue, is_used, unused;
 };
 
 SHARED_ARRAY(labs, struct lab);
-SHARED_ARRAY(ports, struct port);
+SHARED_ARRAY(ports, struct lab_port);
 SHARED_ARRAY(buffers, struct buffer);
-SHARED_ARRAY(responders, struct responder);
+SHARED_ARRAY(responders, struct lab_responder);
 MAP(cache, BPF_MAP_TYPE_HASH, struct flow_key, struct flow_entry, 1, BPF_F_NO_PREALLOC);
-MAP(tickets, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct ticket, 16384, 0);
-MAP(journeys, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct journey, 1, 0);
+MAP(upcalls, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct upcall, 16384, 0);
+MAP(metadata, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct metadata, 1, 0);
 MAP(misses, BPF_MAP_TYPE_HASH, struct flow_key, uint32_t, 4096, 0);
-SHARED_ARRAY(reports, struct report);
+SHARED_ARRAY(reports, struct ack_report);
 MAP(representors, BPF_MAP_TYPE_HASH, uint32_t, uint32_t, 1, 0);
 
 struct {
@@ -64,29 +65,16 @@ INLINE void *element(void *map, uint32_t index) { return bpf_map_lookup_elem(map
 /* Keeps the compiler from dropping a later bounds check, which the verifier needs. */
 #define FORGET(variable) __asm__ volatile("" : "+r"(variable))
 
-INLINE struct queue *queue_of(struct port *port, uint32_t index) {
-  FORGET(index);
-  return &port->queue[index & (QUEUES - 1)];
-}
-
 INLINE int64_t clock_now(struct lab *lab) {
   if (lab->is_elastic)
-    return lab->seen;
+    return lab->fabric.now;
   int64_t dilated = clock_dilated(lab, bpf_ktime_get_ns());
   int64_t reading = dilated + lab->offset;
-  int64_t now = clock_after_stall(lab, lab->seen, reading);
+  int64_t now = clock_after_stall(lab, lab->fabric.now, reading);
   if (now != reading)
     clock_hold(lab, dilated, reading, now);
-  lab->seen = now;
+  lab->fabric.now = now;
   return now;
-}
-
-/* The pump looks at the ring on its own beat, so no wake-up is spent. */
-INLINE void emit(struct lab *lab, int64_t at, enum event_kind kind, uint32_t id, uint32_t value,
-                 int64_t detail) {
-  struct event event = {at, detail, kind, id, value, 0};
-  if (bpf_ringbuf_output(&events, &event, sizeof event, BPF_RB_NO_WAKEUP))
-    ADD(lab->lost_events, 1);
 }
 
 INLINE int emit_copy(struct __sk_buff *skb, struct event event, const uint64_t room) {
@@ -114,8 +102,7 @@ INLINE uint32_t has_vlan(const struct __sk_buff *skb) {
 INLINE uint16_t vlan_of(const struct __sk_buff *skb) { return has_vlan(skb) * (skb->vlan_tci & 0xfff); }
 
 /* Send the whole frame to the pump. */
-INLINE void emit_frame(struct __sk_buff *skb, struct lab *lab, int64_t at, enum event_kind kind,
-                       uint32_t id) {
+INLINE void emit_frame(struct __sk_buff *skb, struct lab *lab, int64_t at, uint32_t kind, uint32_t id) {
   struct event event = {at, vlan_of(skb), kind, id, skb->len, 0};
   if (!emit_copy(skb, event, SMALL_COPY) && !emit_copy(skb, event, LARGE_COPY))
     ADD(lab->lost_events, 1);

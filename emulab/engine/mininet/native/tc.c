@@ -5,7 +5,7 @@
 #include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
 
-#include "workings.h"
+#include "pump_state.h"
 
 #define OPEN_BYTES_PER_SECOND 4000000000u
 #define OPEN_BURST (1u << 24)
@@ -30,11 +30,11 @@ static void request(struct pump *pump, uint32_t port, struct request_head *head,
     struct nlmsghdr header;
     struct nlmsgerr body;
   } refusal;
-  int socket = pump->outlets[port].netlink_socket;
+  int socket = pump->io[port].netlink_socket;
   if (send(socket, head, size, 0) < 0)
-    fail(pump, errno);
+    fail(&pump->core, errno);
   else if (recv(socket, &refusal, sizeof refusal, MSG_DONTWAIT) > 0)
-    fail(pump, -refusal.body.error);
+    fail(&pump->core, -refusal.body.error);
 }
 
 /* Every change fills a TBF to its burst. At 1 B/s, that is then all that it lets through.
@@ -54,28 +54,28 @@ static void fill_tbf(struct pump *pump, uint32_t port, uint32_t handle, uint32_t
       .parameters_tag = {RTA_LENGTH(sizeof tbf.parameters), TCA_TBF_PARMS},
       .parameters = {.rate = {.linklayer = TC_LINKLAYER_ETHERNET,
                               .rate = bytes == UNLIMITED ? OPEN_BYTES_PER_SECOND : 1},
-                     .limit = GATE_LIMIT},
+                     .limit = TBF_LIMIT},
       .burst_tag = {RTA_LENGTH(sizeof tbf.burst), TCA_TBF_BURST},
       .burst = bytes == UNLIMITED ? OPEN_BURST : bytes,
   };
   request(pump, port, &tbf.head, sizeof tbf);
 }
 
-void tc_fill_gate(struct pump *pump, uint32_t port, uint32_t queue, uint32_t bytes) {
+void tc_fill_queue(struct pump *pump, uint32_t port, uint32_t queue, uint32_t bytes) {
   fill_tbf(pump, port, TC_H_MIN(HTB_LEAF + queue) << 16, HTB_LEAF + queue, bytes);
 }
 
-void tc_fill_meter(struct pump *pump, uint32_t port, uint32_t bytes) {
-  fill_tbf(pump, port, METER, TC_H_ROOT, bytes);
+void tc_fill_shaper(struct pump *pump, uint32_t port, uint32_t bytes) {
+  fill_tbf(pump, port, SHAPER, TC_H_ROOT, bytes);
 }
 
 /* Hold HTB's top class to the port's rate at the lab's dilation, or set it free. */
 void tc_shape(struct pump *pump, uint32_t port, int shaped) {
-  const struct outlet *outlet = &pump->outlets[port];
+  const struct port_io *io = &pump->io[port];
   struct tc_ratespec rate = {.linklayer = TC_LINKLAYER_ETHERNET,
                              .overhead = WIRE_OVERHEAD,
-                             .rate = shaped ? outlet->wall_bytes_per_second : OPEN_BYTES_PER_SECOND};
-  uint32_t ticks = (shaped ? outlet->burst : OPEN_BURST) * 1000000000ull / rate.rate / NS_IN_A_TICK;
+                             .rate = shaped ? io->wall_bytes_per_second : OPEN_BYTES_PER_SECOND};
+  uint32_t ticks = (shaped ? io->burst : OPEN_BURST) * 1000000000ull / rate.rate / NS_IN_A_TICK;
   struct {
     struct request_head head;
     struct rtattr parameters_tag;
@@ -96,5 +96,5 @@ void tc_kick(struct pump *pump, uint32_t port, int64_t at) {
     struct ethernet eth;
     uint8_t padding[KICK_BYTES - sizeof(struct ethernet)];
   } frame = {.eth.type = NET16(ETHERTYPE_KICK)};
-  transmit(pump, port, pump->outlets[port].packet_socket, FIRST_IFINDEX + port, &frame, sizeof frame, at);
+  transmit(pump, port, pump->io[port].packet_socket, FIRST_IFINDEX + port, &frame, sizeof frame, at);
 }

@@ -1,10 +1,10 @@
 /* Picks one of a cached flow's equal-cost ports for a frame. */
 #pragma once
-#include "queues.bpf.h"
+#include "switch.h"
 
 /* The bytes that a frame would wait behind. */
-GLOBAL int backlog(uint32_t port_id, uint32_t index, int64_t at) {
-  struct port *port = element(&ports, port_id);
+STAGE int backlog(uint32_t port_id, uint32_t index, int64_t at) {
+  struct port *port = port_at(port_id);
   if (!port)
     return INT32_MAX;
   return min64(queue_of(port, index)->bytes + bytes_in(port, max64(port->free_at - at, 0)), INT32_MAX);
@@ -17,7 +17,7 @@ INLINE uint32_t choice(const struct flow_entry *entry, uint32_t first, uint32_t 
 }
 
 /* Equal backlogs take turns. */
-GLOBAL int least_loaded(struct flow_entry *entry, uint32_t first, int64_t at) {
+STAGE int least_loaded(struct flow_entry *entry, uint32_t first, int64_t at) {
   uint32_t best = 0, least = UINT32_MAX;
   for (uint32_t n = 0; entry && n < MAX_CHOICES && n < entry->choice_count; n++) {
     uint32_t port = choice(entry, first, entry->cursor + n), bytes = backlog(port, entry->queue, at);
@@ -35,7 +35,7 @@ INLINE uint32_t pick_port(struct flow_entry *entry, struct port *in, int64_t at)
   if (entry->balancing != BALANCE_FLOWLET)
     entry->cursor++;
   else if (at - entry->last_at > entry->flowlet_gap)
-    entry->cursor = draw(&in->random) >> 8;
+    entry->cursor = draw(&in->flowlet_random) >> 8;
   entry->last_at = at;
   return entry->balancing == BALANCE_ADAPTIVE ? (uint32_t)least_loaded(entry, in->first, at)
                                               : choice(entry, in->first, entry->cursor);

@@ -1,6 +1,6 @@
 /* Wire formats. Fields are in network order. */
 #pragma once
-#include "clock.h"
+#include "common.h"
 
 #define NET16(x) ((uint16_t)__builtin_bswap16(x))
 #define NET32(x) ((uint32_t)__builtin_bswap32(x))
@@ -8,7 +8,6 @@
 #define ETHERTYPE_IPV4 0x0800
 #define ETHERTYPE_VLAN 0x8100
 #define ETHERTYPE_PFC 0x8808
-#define ETHERTYPE_KICK 0x88b5 /* "local experimental": restarts a qdisc, and is dropped */
 #define PROTOCOL_TCP 6
 #define PROTOCOL_UDP 17
 #define ROCE_PORT 4791
@@ -22,6 +21,8 @@
 #define SYNDROME_ACK 0x1f /* with no credit count */
 #define SYNDROME_NAK 0x60 /* a sequence error */
 #define BECN 0x40000000u
+#define DEFAULT_PARTITION 0xffff
+#define MIGRATED 0x40
 
 enum opcode {
   WRITE_FIRST = 0x06,
@@ -36,7 +37,7 @@ enum opcode {
 #define RETH_BYTES 16
 #define ACK_BYTES 62
 #define CNP_BYTES 74
-#define KICK_BYTES 60
+#define PFC_BYTES 60
 #define VLAN_BYTES 4
 
 struct ethernet {
@@ -83,23 +84,73 @@ struct train {
 
 struct train_frame {
   struct roce roce;
-  uint8_t rest_of_reth[RETH_BYTES - 4];
+  uint32_t rest_of_address, key, length; /* the RETH begins in the AETH's place */
   struct train train; /* in the first payload */
 } __attribute__((packed));
+
+struct pfc_frame {
+  struct ethernet eth;
+  uint16_t opcode, enabled, quanta[QUEUES];
+  uint8_t padding[26];
+} __attribute__((packed));
+
+/* What differs between the RoCE packets of one queue pair, in host order. */
+struct packet {
+  uint32_t qp, psn;
+  uint32_t extension; /* the AETH, or the RETH's length */
+  uint16_t bytes;     /* of the frame, without a VLAN tag */
+  uint16_t ip_id;
+  uint8_t opcode, tos, padding, asks_ack;
+};
+
+INLINE int is_reply(uint8_t opcode) { return opcode == ACKNOWLEDGE || opcode == CNP; }
+INLINE int starts_message(uint8_t opcode) { return opcode == WRITE_FIRST || opcode == WRITE_ONLY; }
+
+INLINE void turn_around(struct roce *frame) {
+  struct ethernet eth = frame->eth;
+  __builtin_memcpy(frame->eth.src, eth.dst, sizeof eth.dst);
+  __builtin_memcpy(frame->eth.dst, eth.src, sizeof eth.src);
+  uint32_t src = frame->ip.src;
+  frame->ip.src = frame->ip.dst;
+  frame->ip.dst = src;
+}
 
 INLINE void set_ip_checksum(struct ipv4 *ip) {
   const uint8_t *byte = (const uint8_t *)ip;
   uint32_t sum = 0;
   ip->checksum = 0;
-#pragma unroll
   for (int i = 0; i < 20; i += 2)
     sum += (uint32_t)byte[i] << 8 | byte[i + 1];
   sum = (sum & 0xffff) + (sum >> 16);
   ip->checksum = NET16(~(sum + (sum >> 16)));
 }
 
-INLINE void set_lengths(struct roce *frame, uint32_t frame_bytes) {
-  frame->ip.length = NET16(frame_bytes - sizeof frame->eth);
-  frame->udp.length = NET16(frame_bytes - sizeof frame->eth - sizeof frame->ip);
+/* Complete a frame that has its addresses, up to the end of an ACK's headers. */
+INLINE void write_packet(struct roce *frame, const struct packet *packet) {
+  frame->ip.tos = packet->tos;
+  frame->ip.id = NET16(packet->ip_id);
+  frame->ip.length = NET16(packet->bytes - sizeof frame->eth);
+  frame->udp.length = NET16(packet->bytes - sizeof frame->eth - sizeof frame->ip);
   set_ip_checksum(&frame->ip);
+  int replies = is_reply(packet->opcode);
+  frame->bth.opcode = packet->opcode;
+  frame->bth.flags = replies ? 0 : MIGRATED | packet->padding << 4;
+  frame->bth.partition = NET16(DEFAULT_PARTITION);
+  frame->bth.qpn = NET32((FIRST_QPN + packet->qp) | (packet->opcode == CNP ? BECN : 0));
+  frame->bth.psn = NET32(packet->psn | (packet->asks_ack ? ACK_REQUEST : 0));
+  frame->aeth = replies ? NET32(packet->extension) : 0;
+}
+
+INLINE struct packet read_packet(const struct roce *frame, uint32_t bytes) {
+  return (struct packet){
+      .qp = (NET32(frame->bth.qpn) & PSN_MASK) - FIRST_QPN,
+      .psn = NET32(frame->bth.psn) & PSN_MASK,
+      .extension = NET32(frame->aeth),
+      .bytes = bytes,
+      .ip_id = NET16(frame->ip.id),
+      .opcode = frame->bth.opcode,
+      .tos = frame->ip.tos,
+      .padding = frame->bth.flags >> 4 & 3,
+      .asks_ack = !!(NET32(frame->bth.psn) & ACK_REQUEST),
+  };
 }

@@ -1,0 +1,113 @@
+"""Gives each queue pair its congestion control: compiled if it is shipped, or else run here."""
+
+import math
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from emulab.congestion import Ack, CongestionControl, Hop
+from emulab.congestion.compiled import initial_state, is_current
+from emulab.engine.core.bindings import PS, c, ffi
+from emulab.engine.core.datapath import DataPath
+from emulab.errors import LabError
+from emulab.scenario.congestion import CcChoice
+
+
+def _raised() -> LabError:
+    return LabError(f"the congestion control raised an exception:\n{traceback.format_exc(-3)}")
+
+
+class Algorithms:
+    def __init__(self, datapath: DataPath) -> None:
+        self._datapath, self._core = datapath, datapath.core
+        self._instances: dict[int, CongestionControl] = {}  # these two by queue pair
+        self._states: dict[int, Any] = {}
+        # A compiled instance is only read, so queue pairs that are alike share one.
+        self._compiled: dict[tuple[int, float, float, int], tuple[CongestionControl, Any, Any]] = {}
+        self.wall_seconds = 0.0  # in Python's handlers
+
+    def start(
+        self, pair: int, choice: CcChoice, line_rate: float, base_rtt: float, payload: int
+    ) -> CongestionControl:
+        """The queue pair's sender must have its limits by now."""
+        key = id(choice), line_rate, base_rtt, payload
+        if key in self._compiled:
+            instance, algorithm, state = self._compiled[key]
+        else:
+            try:
+                instance = choice.make(line_rate, base_rtt, payload)
+            except Exception:
+                raise _raised() from None
+            if algorithm := self._find_compiled(type(instance)):
+                fields = ffi.string(algorithm.fields).decode()
+                state = initial_state(instance, fields, algorithm.state_size)
+                self._compiled[key] = instance, algorithm, state
+            else:
+                state = [0.0] * 3
+        sender = self._datapath.senders[pair]
+        sender.hears_acks, sender.hears_losses = map(instance.handles, ("on_ack", "on_loss"))
+        self._instances[pair], self._states[pair] = instance, ffi.new("double[]", state)
+        sender.algorithm, sender.cc_state = algorithm, self._states[pair]
+        self._obey(pair, -math.inf, 0)
+        return instance
+
+    def _find_compiled(self, kind: type) -> Any:
+        found = self._datapath.library.cc_find(kind.__name__.encode())
+        return found if found and is_current(kind, ffi.string(found.digest).decode()) else ffi.NULL
+
+    def handle(self, event: Any) -> None:
+        kind, instance, now = event.kind, self._instances[event.id], event.at / PS
+        if kind == c.EVENT_CNP:
+            self._consult(event, instance.on_cnp, now)
+        elif kind == c.EVENT_ACK:
+            self._consult(event, instance.on_ack, now, self._read_ack())
+        elif kind == c.EVENT_LOSS:
+            self._consult(event, instance.on_loss, now)
+        elif kind == c.EVENT_CC_TIMER:
+            now, instance.timer_at = instance.timer_at, math.inf
+            self._consult(event, instance.on_timer, now)
+        else:
+            raise self._refusal(event.id, kind)
+
+    def _read_ack(self) -> Ack:
+        ack = self._core.ack
+        return Ack(
+            ack.rtt,
+            int(ack.new_bytes),
+            int(ack.marked_bytes),
+            int(ack.acked_packets),
+            int(ack.sent_packets),
+            tuple(
+                Hop(hop.time, hop.rate, int(hop.sent_bytes), int(hop.queue_bytes))
+                for hop in ack.hops[0 : ack.hop_count]
+            ),
+        )
+
+    def _consult(self, event: Any, handler: Callable[..., None], now: float, *more: Ack) -> None:
+        began = time.perf_counter()
+        try:
+            handler(now, *more)
+        except Exception:
+            raise _raised() from None
+        self.wall_seconds += time.perf_counter() - began
+        self._obey(event.id, now, event.at)
+
+    def _obey(self, pair: int, now: float, at: int) -> None:
+        instance = self._instances[pair]
+        try:
+            self._states[pair][0:3] = instance.rate, instance.window, instance.timer_at
+        except (TypeError, OverflowError):
+            name = type(instance).__name__
+            raise LabError(f"{name} set rate, window or timer_at to what is no number") from None
+        if refusal := self._datapath.library.core_obey(self._core, pair, now, at):
+            raise self._refusal(pair, refusal)
+
+    def _refusal(self, pair: int, kind: int) -> LabError:
+        name, state = type(self._instances[pair]).__name__, self._states[pair]
+        if kind == c.EVENT_CC_STALE:
+            return LabError(f"{name} set timer_at to a time that is not ahead")
+        return LabError(
+            f"{name} set a rate of {state[c.CC_RATE]} and a window of {state[c.CC_WINDOW]}; the "
+            f"rate must be at least {c.MIN_RATE} b/s, and the window above 0"
+        )

@@ -1,0 +1,97 @@
+"""The simulator's memory, and the calls into its C."""
+
+import functools
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from emulab import wire
+from emulab.engine.core import bindings
+from emulab.engine.core.bindings import PS, c, ffi
+from emulab.engine.core.datapath import DataPath, flow_entry
+from emulab.engine.forwarding import Decision
+from emulab.errors import LabError
+from emulab.model.plan import Plan
+
+LIBRARY = Path(__file__).parent / "native/libsim.so"
+_SLOTS = 2**14  # of the timing wheel
+_EVENTS_IN_A_SLOT = 4
+_CACHE_LINE = 64
+
+bindings.declare(LIBRARY.with_name("sim.h"))
+
+
+@functools.cache
+def _library() -> Any:
+    return bindings.load(LIBRARY)
+
+
+def _slot_bits(plan: Plan) -> int:
+    """A slot should hold a few events, and a turn of the wheel last as long as most crossings."""
+    frame, ports = plan.scenario.largest_train, plan.fabric.ports
+    crossings = sorted(port.latency + wire.frame_seconds(frame, port.rate) for port in ports)
+    used = {port.id: port.rate for path in plan.paths for port in path}
+    gap = wire.frame_seconds(frame, sum(used.values()) or ports[0].rate)
+    seconds = max(2 * crossings[len(ports) * 9 // 10] / _SLOTS, _EVENTS_IN_A_SLOT * gap / 2)
+    return min(max(math.ceil(math.log2(seconds * PS)), 0), 32)
+
+
+def _aligned(struct: str, count: int) -> tuple[Any, Any]:
+    """Return an array that begins a cache line, and the memory that must be kept for it."""
+    memory = ffi.new("char[]", count * ffi.sizeof(struct) + _CACHE_LINE)
+    start = -int(ffi.cast("uintptr_t", memory)) % _CACHE_LINE
+    part = memoryview(ffi.buffer(memory))[start : start + count * ffi.sizeof(struct)]
+    return ffi.from_buffer(f"{struct}[]", part), memory
+
+
+class Simulator(DataPath):
+    """A process holds one at a time, until `close`."""
+
+    def __init__(self, plan: Plan) -> None:
+        fabric = plan.fabric
+        self.sim = sim = ffi.new("struct sim *")
+        ports, self._memory = _aligned("struct sim_port", len(fabric.ports))
+        buffers = ffi.new("struct buffer[]", len(fabric.switches))
+        responders = ffi.new("struct sim_responder[]", len(plan.connections) + 1)
+        super().__init__(
+            _library(),
+            ffi.addressof(sim, "core"),
+            fabric,
+            plan.scenario.seed,
+            totals=ffi.new("struct fabric *"),
+            ports=ports,
+            buffers=buffers,
+            responders=responders,
+        )
+        sim.ports, sim.buffers, sim.responders = ports, buffers, responders
+        sim.slot_bits = _slot_bits(plan)
+        for port in fabric.ports:
+            # A switch's latency, extra_delay and jitter hold packets as a pipeline does.
+            if beyond_cable := port.latency + port.flaws.jitter - port.delay:
+                self.ports[port.peer].pipeline_bytes = math.ceil(beyond_cable * port.rate / 8)
+        if self.library.sim_init(sim):
+            self.close()
+            raise LabError("the simulator is out of memory, or this process has one already")
+
+    def run(self, until: float, events: int) -> int:
+        """Return one of the RUN_ results."""
+        result: int = self.library.sim_run(self.sim, round(until * PS), events)
+        if result == c.RUN_FAILED:
+            raise LabError(f"the simulator failed: {os.strerror(self.core.error)}")
+        return result
+
+    def in_flight(self) -> int:
+        return int(self.totals.queued + self.sim.on_links + self.sim.waiting_packets)
+
+    def cache(self, decision: Decision) -> None:
+        """Answer an EVENT_MISS."""
+        dscp = c.KEEP_DSCP if decision.dscp is None else decision.dscp
+        self.library.sim_cache(flow_entry(decision), dscp)
+
+    def waiting_frame(self) -> bytes:
+        """Return the frame of an EVENT_SLOW_PATH, without its tag."""
+        return bytes(ffi.buffer(self.sim.frame, self.sim.frame_bytes))
+
+    def close(self) -> None:
+        self.library.sim_free(self.sim)

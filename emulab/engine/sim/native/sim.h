@@ -1,0 +1,52 @@
+/* The simulator, as Python sees it. Read with cffi, so it holds only plain declarations. */
+#pragma once
+#include "core.h"
+
+#define KEEP_DSCP 255
+
+struct sim_port {
+  struct port port;
+  /* The rest is the simulator's own. */
+  uint32_t backlogged, paused; /* a bit for each queue */
+  uint32_t is_awaited, unused; /* whether an event will come when it is free */
+  struct frame *tail[QUEUES];  /* of a ring, so that the next is the head */
+  struct scheduler scheduler;
+  int64_t pfc_free_at; /* when its latest PFC frame ends */
+  int64_t padding[4];
+};
+
+struct sim_responder {
+  struct responder responder;
+};
+
+enum sim_event_kind {
+  /* For Python. id: the ingress port; value: the queue pair; detail: the DSCP, and 64 for a reply. */
+  EVENT_MISS = FIRST_ENGINE_EVENT, /* answer with sim_cache */
+  EVENT_SLOW_PATH,                 /* answer with sim_output for each copy; the frame is in `frame` */
+  /* The simulator's own. */
+  EVENT_PORT_FREE,
+  EVENT_ARRIVAL,
+  EVENT_REPLY
+};
+
+struct sim {
+  struct core core;
+  struct sim_port *ports;
+  struct buffer *buffers;
+  struct sim_responder *responders;
+  uint32_t slot_bits;     /* a slot of the timing wheel lasts for 2^slot_bits picoseconds */
+  uint32_t tell_of_pause; /* whether Python hears of the next queue that stops */
+  int64_t on_links, waiting_packets, slow_path_packets;
+  uint8_t frame[65536];
+  uint32_t frame_bytes;
+};
+
+/* A process holds one simulation at a time. */
+int sim_init(struct sim *sim);
+void sim_free(struct sim *sim);
+/* Work in order of time, up to `until` and for at most so many events. Return a run_result. */
+int sim_run(struct sim *sim, int64_t until, int64_t events);
+
+void sim_cache(const struct flow_entry *entry, uint32_t dscp); /* for the frame that missed */
+void sim_flush_cache(void);
+void sim_output(uint32_t port, uint32_t queue, uint32_t dscp);

@@ -1,0 +1,76 @@
+"""The simulated fabric with its control plane, which fills the flow cache as frames miss it."""
+
+import contextlib
+import dataclasses
+from typing import Any
+
+from emulab.control.api import PortNews
+from emulab.engine import forwarding
+from emulab.engine.captures import with_tag
+from emulab.engine.core.bindings import c
+from emulab.engine.ports import Ports
+from emulab.engine.sim.control import control_plane
+from emulab.engine.sim.datapath import Simulator
+from emulab.model.addressing import Stream, streams
+from emulab.model.plan import Plan
+from emulab.model.topology.paths import Path
+
+_DSCPS = 64
+
+
+class SimNetwork:
+    """Once made, every rule and queue that the controller wants is in place."""
+
+    def __init__(self, plan: Plan, stack: contextlib.ExitStack) -> None:
+        self._fabric = plan.fabric
+        self._streams = [streams(plan.scenario, plan.fabric, each) for each in plan.connections]
+        self._paths: dict[int, Path | None] = {}
+        self.datapath = stack.enter_context(contextlib.closing(Simulator(plan)))
+        self.ports = Ports(plan, self.datapath)
+        self.control = control_plane(plan, self.ports.calls())
+        stack.callback(self.control.close)
+        self._follow_rules()
+
+    def path(self, connection: int) -> Path | None:
+        if connection not in self._paths:
+            data = self._streams[connection][0]
+            self._paths[connection] = forwarding.path_of(self._fabric, self.control.decide, data)
+        return self._paths[connection]
+
+    def crossed(self, connection: int) -> set[int]:
+        return forwarding.crossed(self._fabric, self.control.decide, self._streams[connection][0])
+
+    def turns(self) -> dict[int, set[int]]:
+        every = (stream for both in self._streams for stream in both)
+        return forwarding.turns(self._fabric, self.control.decide, every)
+
+    def tick(self, now: float, due: list[int], news: list[PortNews]) -> None:
+        self.control.tick(now, due, news)
+        self._follow_rules()
+
+    def idle(self) -> None:
+        self.control.idle()
+        self._follow_rules()
+        if output := self.control.new_output():
+            print(output, end="", flush=True)
+
+    def upcall(self, event: Any) -> None:
+        """Answer an EVENT_MISS or an EVENT_SLOW_PATH."""
+        ingress, stream = self._fabric.ports[event.id], self._stream(event)
+        if event.kind == c.EVENT_MISS:
+            self.datapath.cache(self.control.decide(ingress, stream))
+            return
+        frame = with_tag(self.datapath.waiting_frame(), stream.vlan)
+        for port, queue, dscp in self.control.slow_path(ingress, stream, frame):
+            self.datapath.library.sim_output(port.id, queue, dscp)
+        self._follow_rules()
+
+    def _stream(self, event: Any) -> Stream:
+        is_reply, dscp = divmod(event.detail, _DSCPS)
+        stream: Stream = self._streams[event.value][is_reply]
+        return stream if stream.dscp == dscp else dataclasses.replace(stream, dscp=dscp)
+
+    def _follow_rules(self) -> None:
+        if self.control.rules_changed():
+            self.datapath.library.sim_flush_cache()
+            self._paths.clear()

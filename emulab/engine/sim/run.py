@@ -1,0 +1,137 @@
+"""The event loop on the sim engine. Nothing in it but the progress reports reads the wall clock."""
+
+import contextlib
+import functools
+import gc
+import time
+from collections.abc import Callable, Sequence
+
+from emulab import wire
+from emulab.control.api import PortNews
+from emulab.engine.core.bindings import c
+from emulab.engine.counters import DROP_COUNTERS
+from emulab.engine.loop import Loop
+from emulab.engine.observation import Attempt, Observation, Progress, Status
+from emulab.engine.queue_pairs import QueuePairs
+from emulab.engine.sim.network import SimNetwork
+from emulab.engine.stall import slowest_frame_seconds
+from emulab.engine.timeline import Timeline
+from emulab.engine.transfers import Carrier
+from emulab.errors import LabError
+from emulab.model.plan import LONGEST_RUN, Plan
+from emulab.model.topology.fabric import Port
+from emulab.scenario.fields import NVLINK
+from emulab.units import show_time
+
+_TURN_EVENTS = 200_000  # the most that the simulator handles before Python looks around
+_REPORT_WALL_SECONDS = 0.05
+_RESOLUTION_FRAMES = 16  # of the fastest NIC
+_STILL_FRAMES = 30_000  # of the slowest link, for which packets may all stand still
+
+Report = Callable[[Progress], bool]  # returns whether to stop
+
+
+def _resolution(plan: Plan) -> float:
+    nics = (port for port in plan.fabric.ports if port.is_nic and port.network != NVLINK)
+    frame = wire.frame_seconds(plan.scenario.largest_train, max(nic.rate for nic in nics))
+    return _RESOLUTION_FRAMES * frame
+
+
+class SimLoop(Loop):
+    def __init__(self, attempt: Attempt, network: SimNetwork, report: Report) -> None:
+        plan, timeline = attempt.plan, Timeline()
+        self._network, self._simulator, self._report = network, network.datapath, report
+        self._roce = QueuePairs(plan, network.datapath, timeline)
+        margin = _STILL_FRAMES * slowest_frame_seconds(plan)
+        carriers: dict[str, Carrier] = {wire.ROCE.name: self._roce}
+        super().__init__(attempt, network, timeline, carriers, _resolution(plan), margin)
+        self._is_stalled = self._is_interrupted = False
+        self._report_wall = 0.0
+        self._paused = self._simulator.queue_field("paused")
+        self._simulator.sim.tell_of_pause = True
+        for app, period in enumerate(network.control.tick_periods):
+            timeline.at(period, functools.partial(self._tick, app))
+
+    def _take_turn(self) -> Status | None:
+        timeline = self._timeline
+        if self._advance(timeline.next_time) == c.RUN_DUE:
+            if timeline.next_time > 2 * LONGEST_RUN:
+                raise LabError(f"the run has not ended after {show_time(2 * LONGEST_RUN)}")
+            timeline.fire()
+        if self._is_stalled or self._roce.failed:
+            return "stalled"
+        return "interrupted" if self._is_interrupted else None
+
+    def _advance(self, until: float) -> int:
+        result = self._simulator.run(min(until, 2 * LONGEST_RUN), _TURN_EVENTS)
+        for event in self._simulator.events() if result == c.RUN_EVENTS else ():
+            if event.kind >= c.EVENT_MISS:
+                self._network.upcall(event)
+            elif event.kind == c.EVENT_PAUSE:
+                self._timeline.at(self._simulator.now() + self._stall.patience, self._check_stall)
+            else:
+                self._roce.handle(event)
+        if (wall := time.monotonic()) > self._report_wall:
+            self._network.idle()
+            if self._reader:
+                self._reader.read_if_due(wall)
+            self._is_interrupted |= self._report(self._progress())
+            self._report_wall = time.monotonic() + _REPORT_WALL_SECONDS
+        return result
+
+    def _check_stall(self, now: float) -> None:
+        """Only a queue that is stopped keeps packets from moving, so without one nothing is due."""
+        self._is_stalled = self._stall.is_still() or self._stall.is_deadlocked()
+        if self._paused.any():
+            self._timeline.at(now + self._stall.patience, self._check_stall)
+        else:
+            self._simulator.sim.tell_of_pause = True
+
+    def _tick(self, app: int, now: float) -> None:
+        period = self._network.control.tick_periods[app]
+        self._timeline.at(now + period, functools.partial(self._tick, app))
+        self._network.tick(now, [app], [])
+
+    def _tell_controller(self, ports: Sequence[Port], down: bool, now: float) -> None:
+        self._network.tick(now, [], [PortNews(port.node, port.number, down) for port in ports])
+
+    def _drain(self) -> None:
+        """Packets that are deadlocked, or go round a loop, stay in flight."""
+        simulator, step = self._simulator, _resolution(self._plan)
+        fewest, since = simulator.in_flight(), simulator.now()
+        while simulator.in_flight() and not self._is_interrupted:
+            self._advance(simulator.now() + step)
+            step = min(2 * step, self._stall.patience)
+            if simulator.in_flight() < fewest:
+                fewest, since = simulator.in_flight(), simulator.now()
+            elif simulator.now() - since > 2 * self._stall.patience:
+                return
+
+    def _judge(self, seen: Observation) -> None:
+        counts = seen.counts
+        counts.in_flight = self._simulator.in_flight()
+        counts.slow_path = self._simulator.sim.slow_path_packets
+        dropped = sum(queue.counts[each.field] for queue in seen.queues for each in DROP_COUNTERS)
+        known = counts.delivered + dropped + counts.link_drops + counts.rule_drops
+        counts.unaccounted = counts.sent - known - counts.in_flight
+        if counts.unaccounted:
+            seen.verdict.reasons.append(
+                f"{counts.unaccounted:,} packets vanished with no modelled cause"
+            )
+        self._network.idle()
+        seen.messages += self._network.control.notes
+
+
+def simulate(attempt: Attempt, report: Report) -> Observation:
+    """Run a plan in the calling thread."""
+    began = time.monotonic()
+    with contextlib.ExitStack() as stack:
+        # A large plan has millions of objects, and none of them is garbage.
+        stack.callback(gc.unfreeze)
+        gc.freeze()
+        try:
+            seen = SimLoop(attempt, SimNetwork(attempt.plan, stack), report).run()
+        except LabError as error:
+            return Observation("failed", attempt.dilation, [str(error)])
+    seen.setup_wall_seconds = seen.began_wall - began
+    return seen
