@@ -8,7 +8,7 @@ from emulab.tools.advise.scores import (
     CHECKPOINT,
     HOURS,
     TIME,
-    Figure,
+    Metric,
     Score,
     least_time_us,
     score,
@@ -18,7 +18,7 @@ from emulab.tools.advise.scores import (
 
 def entry(name, steps, checkpoint=100, changes=1, **hardware):
     scores = [
-        Score({TIME: Figure(step, step / 100), CHECKPOINT: Figure(checkpoint, checkpoint / 20)}, {})
+        Score({TIME: Metric(step, step / 100), CHECKPOINT: Metric(checkpoint, checkpoint / 20)}, {})
         for step in steps
     ]
     return Entry(name, scores, Hardware(**hardware), changes)
@@ -81,7 +81,7 @@ def test_a_checkpoint_that_ends_after_the_last_step_counts_in_the_step_time(scen
     assert late.jobs["train"].step_us == prompt.jobs["train"].step_us
     save = late.jobs["save"]
     assert score(plan, prompt).overrun_us == 0
-    assert score(plan, late).figures[TIME].value == pytest.approx(
+    assert score(plan, late).metrics[TIME].value == pytest.approx(
         (save.start_us[0] + save.checkpoint_us[0]) / 8
     )
 
@@ -106,10 +106,10 @@ def test_a_projection_is_scored_over_its_whole_interval(scenario_file):
     save |= {"every": 100, "horizon": "1h", "mode": "blocking"}
     plan = plan_of(scenario_file(jobs={"train": TRAIN, "save": save}))
     run = pretend(plan)
-    figures, quiet = score(plan, run).figures, run.jobs["train"].step_us[1]
+    metrics, quiet = score(plan, run).metrics, run.jobs["train"].step_us[1]
     stall = run.jobs["save"].stall_us[0]
-    assert figures[TIME].value == pytest.approx(quiet + stall / 100, rel=1e-4)
-    assert figures[HOURS].value == pytest.approx(48 * stall / (100 * quiet + stall), rel=1e-3)
+    assert metrics[TIME].value == pytest.approx(quiet + stall / 100, rel=1e-4)
+    assert metrics[HOURS].value == pytest.approx(48 * stall / (100 * quiet + stall), rel=1e-3)
     plan = plan_of(scenario_file(jobs={"train": TRAIN, "save": save | {"mode": "background"}}))
     assert "outlasts its interval" in score(plan, pretend(plan, slow_save(1000)))
 
@@ -117,7 +117,7 @@ def test_a_projection_is_scored_over_its_whole_interval(scenario_file):
 @pytest.mark.parametrize("start", ["0us", "5ms"])
 def test_flows_that_have_the_fabric_to_themselves_are_at_their_bound(scenario_file, start):
     plan = plan_of(scenario_file(jobs={"f": flows((0, 4), (5, 1, {"start": start}))}))
-    time = score(plan, pretend(plan)).figures[TIME].value
+    time = score(plan, pretend(plan)).metrics[TIME].value
     assert time == pytest.approx(least_time_us(plan), rel=0.005)
     assert time == pytest.approx(820, rel=0.01)
 

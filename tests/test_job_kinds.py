@@ -10,8 +10,8 @@ from pydantic import Field
 from emulab.model.workload.build import build_job
 from emulab.model.workload.graph import Graph, Job
 from emulab.quantities import Bytes
-from emulab.results.figures import jitter
 from emulab.results.jobs import job_metrics
+from emulab.results.metrics import jitter
 from emulab.results.report.panels import Panels
 from emulab.results.report.summary import sections
 from emulab.scenario import jobs
@@ -81,7 +81,7 @@ def test_a_new_kind_is_planned_played_tabled_plotted_and_scored(scenario_with):
     assert table.title == "toy (relay)"
     assert dict(table.rows)["median lap"][0].value == "3,000 us"
     assert next(Panels([run]).rows()).label.startswith("lap time")
-    assert score(plan, run).figures[TIME].value == 3000
+    assert score(plan, run).metrics[TIME].value == 3000
 
 
 def test_a_kind_without_a_builder_fails_by_name(scenario_with):

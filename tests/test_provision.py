@@ -29,7 +29,8 @@ def program(path, text):
 @pytest.fixture
 def checkout(tmp_path):
     folder = tmp_path / "a checkout"
-    for name in ("scripts/provision.sh", "pyproject.toml", "hatch_build.py", f"{NATIVE}/pump.c"):
+    sources = (f"{NATIVE}/pump.c", "emulab/engine/core/nic.c", "emulab/congestion/dcqcn.py")
+    for name in ("scripts/provision.sh", "pyproject.toml", "hatch_build.py", *sources):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(CHECKOUT / name, folder / name)
     return folder

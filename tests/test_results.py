@@ -8,9 +8,9 @@ from helpers import emulab
 
 from emulab.cli.starting import exit_status
 from emulab.errors import BadInput
-from emulab.results.figures import probe_jitter
 from emulab.results.folder import ResultFolder, load_result
 from emulab.results.jobs import jitter
+from emulab.results.metrics import probe_jitter
 from emulab.results.report.page import render_page
 from emulab.results.report.summary import sections
 

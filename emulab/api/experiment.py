@@ -17,7 +17,7 @@ from emulab.engine.observation import Observation
 from emulab.engine.session import Session
 from emulab.errors import BadInput
 from emulab.model.describe import facts
-from emulab.model.lint import pitfalls
+from emulab.model.lint import lint
 from emulab.model.plan import Draft, Purpose, engine_setting, make_draft
 from emulab.results.folder import ResultFolder
 from emulab.results.recorder import Recorder
@@ -49,7 +49,7 @@ class Experiment:
     def plan(self, *variants: str, engine: str | None = None) -> list[dict[str, Any]]:
         """Return the entries of `emulab plan --json`. It needs no root, and runs no plug-in."""
         plans = consider(self._draft(variants, engine, "plan")).plans
-        return [facts(plan) | {"warnings": pitfalls(plan)} for plan in plans]
+        return [facts(plan) | {"warnings": lint(plan)} for plan in plans]
 
     def run(
         self,

@@ -40,7 +40,7 @@ class Run:
         self.remarks: list[str] = remarks(stored)
         self.warnings: list[str] = list(stored.warnings)
         self.scenario: dict[str, Any] = copy.deepcopy(stored.scenario)
-        self._figures, self._columns = numbers.figures(stored), numbers.columns(stored)
+        self._figures, self._columns = numbers.metrics(stored), numbers.columns(stored)
 
     @property
     def figure_keys(self) -> list[str]:

@@ -38,8 +38,8 @@ def compare(
     from emulab.formats.files import read_input
     from emulab.results.folder import RESULT, load_result
     from emulab.results.report.comparison import joined, pairings
-    from emulab.results.report.figures import time_line
     from emulab.results.report.page import render_page
+    from emulab.results.report.plots import time_line
     from emulab.results.report.sweep import sweep_curves
     from emulab.results.report.terminal import print_runs
 

@@ -93,7 +93,7 @@ def plan(
     from emulab.engine.choice import Choice, consider
     from emulab.model.budget import proposal
     from emulab.model.describe import facts
-    from emulab.model.lint import pitfalls
+    from emulab.model.lint import lint
     from emulab.model.plan import SHRINK, Plan, engine_setting, make_draft
     from emulab.scenario.training_jobs import Computing
 
@@ -135,7 +135,7 @@ def plan(
         save(
             figure, fabric_drawing(fabrics, "mean load, if spread evenly", file_format), stderr=True
         )
-    plans: list[dict[str, Any]] = [facts(each) | {"warnings": pitfalls(each)} for each in planned]
+    plans: list[dict[str, Any]] = [facts(each) | {"warnings": lint(each)} for each in planned]
     total = round(sum(each["expected_wall_seconds"] for each in plans), 2)
     if as_json:
         whole = {"variants": plans, "expected_wall_seconds": total, "proposal": proposed}

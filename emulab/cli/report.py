@@ -16,8 +16,8 @@ def report(
 ) -> None:
     """Print a result's table, and draw its report.html again."""
     from emulab.results.folder import REPORT, RESULT, load_result
-    from emulab.results.report.figures import time_line
     from emulab.results.report.page import render_page
+    from emulab.results.report.plots import time_line
     from emulab.results.report.terminal import print_runs
 
     file_format = figure_format(figure) if figure else ""

@@ -24,7 +24,9 @@ def usable_cpus() -> int:
 def is_shipped(plan: Plan) -> bool:
     """Whether it runs none of the user's code, which could leave something behind in a worker."""
     scenario = plan.scenario
-    return scenario.controller.is_shipped and all(cc.is_shipped for cc in scenario.laws.values())
+    return scenario.controller.is_shipped and all(
+        cc.is_shipped for cc in scenario.cc_choices.values()
+    )
 
 
 class Watcher:

@@ -43,7 +43,7 @@ class Load:
 
     @property
     def uses_kernel(self) -> bool:
-        return self.has_programs or any(each.transport == "tcp" for each in self.connections)
+        return self.has_programs or any(each.needs_kernel for each in self.connections)
 
     @property
     def is_elastic(self) -> bool:
@@ -146,7 +146,7 @@ def _sending_cpu_shares(load: Load) -> Iterator[float]:
     receivers: dict[Port, float] = {}
     for connection, path in zip(load.connections, load.paths, strict=True):
         rate = connection.most_rate or path[0].rate
-        if connection.transport == "tcp":  # which sends no faster than its receiver takes
+        if connection.needs_kernel:  # which sends no faster than its receiver takes
             share = _tcp_cpu_share(scenario, connection.network, rate, len(path))
             receivers[path[-1]] = max(receivers.get(path[-1], 0), share)
         else:
@@ -164,7 +164,7 @@ def _sending_cpu_shares(load: Load) -> Iterator[float]:
 def automatic_dilation(load: Load) -> int:
     """Return a dilation that covers both peaks: all senders at line rate, and all queues full."""
     scenario, burst = load.scenario, burst_seconds(load)
-    payloads = (each.payload for each in load.connections if each.transport == "roce")
+    payloads = (each.payload for each in load.connections if each.is_rdma)
     payload = min(payloads, default=scenario.nic.payload)
     frame_bits = wire.frame_seconds(wire.train_frame(scenario.train_packets(payload), payload), 1)
     needs = [

@@ -4,7 +4,6 @@ from collections import defaultdict
 from typing import Any
 
 from emulab.model.plan import Plan
-from emulab.model.topology.paths import Paths
 from emulab.scenario.fields import NVLINK
 
 
@@ -31,17 +30,6 @@ def _network(plan: Plan, name: str) -> dict[str, Any]:
             (sum(down[leaf]) / sum(up[leaf]) for leaf in climbing), default=None
         ),
     }
-
-
-def expected_loads(plan: Plan) -> dict[int, float]:
-    """Return each port's wire bytes, if the switches split all traffic evenly."""
-    routes, loads = Paths(plan.fabric), defaultdict[int, float](float)
-    for connection, sent in (each for bound in plan.bounds.values() for each in bound.sent.items()):
-        own = plan.connections[connection]
-        pinned = dict.fromkeys(plan.paths[connection], 1.0)
-        for port, share in (pinned if own.via else routes.shares(*own.ends(plan.fabric))).items():
-            loads[port.id] += share * sent.wire_bytes
-    return loads
 
 
 def facts(plan: Plan) -> dict[str, Any]:

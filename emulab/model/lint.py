@@ -15,7 +15,7 @@ from emulab.units import show_rate, show_size, show_time
 _HOST_MENDS = {"PCIe": "use a wider or newer slot", "NUMA": "move the NIC to its GPUs' socket"}
 
 
-def pitfalls(plan: Plan) -> list[str]:
+def lint(plan: Plan) -> list[str]:
     checks = (
         *(_lossy_rdma, _late_marks, _short_headroom, _other_dscp, _small_mtu),
         *(_mixed_storage, _narrow_tier, _slow_hosts),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from emulab import shipped
-from emulab.model.topology.fabric import Fabric
+from emulab.model.topology.fabric import PREFIX_LENGTH, Fabric
 from emulab.scenario.document import Key, dotted
 from emulab.scenario.fields import NVLINK
 from emulab.scenario.network_checks import topology_key
@@ -61,6 +61,11 @@ def fabric_needs(scenario: Scenario, fabric: Fabric) -> Iterator[Need]:
             yield _too_large(network, links[network], "links", MININET_MAX_LINKS)
         elif nics[network] > MININET_MAX_HOSTS >= shape.hosts:
             yield _too_large(network, nics[network], "NICs", MININET_MAX_HOSTS)
+    if (
+        fabric.prefix_length != PREFIX_LENGTH
+        and max(len(fabric.hosts), *nics.values()) <= MININET_MAX_HOSTS
+    ):
+        yield Need("sim", ("topology",), "needs more addresses than a network has on Mininet")
 
 
 def _too_large(network: str, count: int, noun: str, most: int) -> Need:

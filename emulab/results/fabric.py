@@ -8,7 +8,7 @@ from emulab.engine.observation import Moment, Observation
 from emulab.model.loads import expected_loads
 from emulab.model.plan import Plan
 from emulab.results import format as fmt
-from emulab.results.figures import gbps, us
+from emulab.results.metrics import gbps, us
 
 
 def _links(

@@ -13,7 +13,7 @@ from emulab.model import delay
 from emulab.model.plan import Plan
 from emulab.model.workload.graph import Job
 from emulab.results import format as fmt
-from emulab.results.figures import gbps, p99, us
+from emulab.results.metrics import gbps, p99, us
 
 SIZE_BOUNDS = (10**4, 10**5, 10**6, 10**7, 10**8)
 

@@ -10,9 +10,9 @@ from emulab.model.plan import Plan
 from emulab.model.workload.collectives import bus_factor
 from emulab.model.workload.graph import Job
 from emulab.results import format as fmt
-from emulab.results.figures import gbps, jitter, probe_jitter, us
 from emulab.results.flows import flow_metrics
 from emulab.results.limits import limits
+from emulab.results.metrics import gbps, jitter, probe_jitter, us
 from emulab.results.steps import step_metrics
 from emulab.results.storage import (
     checkpoint_metrics,

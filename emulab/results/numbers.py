@@ -24,7 +24,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def figures(run: Run) -> dict[str, float]:
+def metrics(run: Run) -> dict[str, float]:
     """Return the scenario's own figures, those of the jobs and totals, and each mean time."""
     found = {f"figures.{label}": value for label, value in run.figures.items()}
     for key, value in _leaves(run.model_dump(include={"jobs", "totals"}), ""):

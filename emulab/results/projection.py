@@ -6,7 +6,7 @@ import statistics
 from emulab.engine.observation import JobRecord
 from emulab.model.workload.graph import PROJECTION_CHECKPOINTS, Checkpointing, Job
 from emulab.results import format as fmt
-from emulab.results.figures import us
+from emulab.results.metrics import us
 
 HOURS_A_DAY = 24
 

@@ -8,7 +8,7 @@ from emulab.model.plan import Plan
 from emulab.model.workload.graph import COMPUTE, Job
 from emulab.results import format as fmt
 from emulab.results.breakdown import COMMUNICATION, step_parts
-from emulab.results.figures import us
+from emulab.results.metrics import us
 
 MAX_HOLDUPS = 5
 

@@ -8,7 +8,7 @@ from typing import Any
 from emulab.engine.observation import JobRecord, Observation, RoundRecord
 from emulab.model.workload.graph import Checkpointing, Job
 from emulab.results import format as fmt
-from emulab.results.figures import gbps, jitter, us
+from emulab.results.metrics import gbps, jitter, us
 from emulab.results.projection import project
 
 

@@ -8,14 +8,14 @@ from typing import Any
 from emulab import __version__
 from emulab.engine.counters import DROP_COUNTERS, OTHER_COUNTERS
 from emulab.engine.observation import Observation
-from emulab.model.lint import pitfalls
+from emulab.model.lint import lint
 from emulab.model.plan import Plan
 from emulab.model.workload.graph import Checkpointing
 from emulab.results import format as fmt
 from emulab.results.answers import with_figures
 from emulab.results.fabric import events, measured_links
-from emulab.results.figures import us
 from emulab.results.jobs import job_result
+from emulab.results.metrics import us
 from emulab.units import show_time
 
 
@@ -75,7 +75,7 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         emulated_us=us(seen.seconds),
         scenario=plan.scenario.settings(),
         fidelity=_fidelity(plan, seen),
-        warnings=pitfalls(plan),
+        warnings=lint(plan),
         jobs=jobs,
         totals=_totals(plan, seen),
         queues=[

@@ -62,7 +62,7 @@ def _controller(scenario: Scenario) -> Iterator[Problem]:
 
 def check_plug_ins(scenario: Scenario) -> Iterator[Problem]:
     """Run the user's congestion-control files, and check their parameters."""
-    for owner, choice in scenario.laws.items():
+    for owner, choice in scenario.cc_choices.items():
         key = (*owner, "congestion_control")
         try:
             choice.parameters()

@@ -207,7 +207,7 @@ class Scenario(Section):
         return _NO_CC if is_foreign and choice.model_dump() == _DEFAULT_CC else choice
 
     @property
-    def laws(self) -> dict[Key, CcChoice]:
+    def cc_choices(self) -> dict[Key, CcChoice]:
         """Every choice of congestion control, by the key of its owner."""
         choices: dict[Key, CcChoice | None] = {("nic",): self.nic.congestion_control}
         choices |= {("classes", name): c.congestion_control for name, c in self.classes.items()}

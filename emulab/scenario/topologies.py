@@ -16,7 +16,6 @@ from emulab import units
 from emulab.quantities import ANY_CASE, Also, Rate, Section, Share, Time, count, lower
 
 MAX_HOSTS, MAX_LINKS = 65_536, 250_000
-MAX_MININET_HOSTS, MAX_MININET_LINKS = 4000, 50_000
 MAX_SWITCHES = 16_384  # that a graph names
 SLOWEST_LINK = 1e8
 

@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from emulab.control.api import FLOWLET_GAP, LabApi
-from emulab.model.addressing import ETHERTYPE_IPV4, PROTOCOL_TCP, PROTOCOL_UDP, Stream
+from emulab.model.addressing import ETHERTYPE_IPV4, PROTOCOL_TCP, Stream
 from emulab.model.topology.fabric import Fabric, Port
 from emulab.model.topology.paths import Path, Paths
 from emulab.model.workload.graph import Connection
 from emulab.scenario.controller import SPREADING
+from emulab.wire import TRANSPORTS
 
 _VLAN_PRESENT = 0x1000  # OpenFlow's OFPVID_PRESENT
 
@@ -114,7 +115,7 @@ class Routes:
         pin_all = api.scenario.controller.load_balancing == "pinned"
         for connection, path in pinned_paths(fabric, self._paths, api.connections, pin_all).items():
             src, dst = connection.ends(fabric)
-            protocol = PROTOCOL_TCP if connection.transport == "tcp" else PROTOCOL_UDP
+            protocol = TRANSPORTS[connection.transport].ip_protocol
             key = (src.vlan, protocol, src.ip, dst.ip, connection.src_port)
             for port in path[1:-1]:
                 self._pinned[port.node][key] = port

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from emulab.results.format import Run
-from emulab.results.report.figures import rendered
 from emulab.results.report.panels import ALARM
+from emulab.results.report.plots import rendered
 from emulab.results.report.rows import show_number
 from emulab.results.report.summary import by_variant
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from emulab.results.format import Run
-from emulab.results.report.figures import rendered
+from emulab.results.report.plots import rendered
 from emulab.results.report.rows import PART_NAMES
 from emulab.results.report.summary import by_variant
 

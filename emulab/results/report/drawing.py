@@ -18,8 +18,8 @@ from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from emulab.results.format import Link
-from emulab.results.report.figures import rendered
 from emulab.results.report.panels import ALARM, MAX_SHAPES
+from emulab.results.report.plots import rendered
 from emulab.scenario.fields import MAIN_NETWORK, NVLINK
 
 MAX_PANELS = 12

@@ -7,7 +7,7 @@ import jinja2
 import yaml
 
 from emulab.results.format import Queue, Result, Run
-from emulab.results.report import answers, breakdown, causes, drawing, figures, summary, sweep
+from emulab.results.report import answers, breakdown, causes, drawing, plots, summary, sweep
 from emulab.results.report.comparison import Pairing
 from emulab.results.report.differences import differences
 from emulab.results.report.rows import show_us
@@ -79,7 +79,7 @@ def render_page(result: Result, real: Sequence[Pairing] = ()) -> bytes:
         engines=sorted({run.engine for run in result.runs}),
         variants=[(name, all(map(summary.is_sound, seeds))) for name, seeds in variants.items()],
         sections=summary.sections(result.runs),
-        time_line=_inline(figures.time_line(result.runs, "svg")),
+        time_line=_inline(plots.time_line(result.runs, "svg")),
         fabric=fabrics
         and _inline(drawing.fabric_drawing(fabrics, "mean load over the run", "svg")),
         curves=(curves := sweep.sweep_curves(result.runs, "svg", real)) and _inline(curves),

@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter
 
 from emulab.results.format import Run
 from emulab.results.report.comparison import Pairing
-from emulab.results.report.figures import rendered
+from emulab.results.report.plots import rendered
 from emulab.results.report.summary import by_variant
 from emulab.units import write_size
 

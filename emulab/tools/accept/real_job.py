@@ -7,8 +7,8 @@ import numpy as np
 
 from emulab import wire
 from emulab.model.plan import Plan
-from emulab.results.figures import weighted_quantile
 from emulab.results.format import JobResult
+from emulab.results.metrics import weighted_quantile
 from emulab.tools.accept.latency import round_trips
 from emulab.tools.accept.record import Figure
 from emulab.tools.accept.step import Runner, Step

@@ -96,7 +96,7 @@ class Consultation:
         def on_run(candidate: Candidate, seed: int) -> None:
             own = candidate.outcomes.get(seed, "stopped for want of time")
             if isinstance(own, Score):
-                own = f"{time_name(found.plan)} {show_us(own.figures[TIME].value)}"
+                own = f"{time_name(found.plan)} {show_us(own.metrics[TIME].value)}"
             kind = "fresh seed" if seed in found.fresh_seeds else "seed"
             tell(printable(f"{candidate.name}: {kind} {seed}, {own}"))
             self._save()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from emulab.model.lint import pitfalls
+from emulab.model.lint import lint
 from emulab.model.plan import Plan
 from emulab.model.workload.graph import Checkpointing, Job
 from emulab.results.format import JobResult, Run
@@ -42,9 +42,9 @@ def _is_limited(job: JobResult) -> bool:
 
 def is_near(own: Score, least_us: float) -> bool:
     """Whether the score has nothing to win from a design with this lower bound."""
-    hours = own.figures.get(HOURS)
+    hours = own.metrics.get(HOURS)
     is_undisturbed = not hours or hours.value <= hours.resolution
-    return is_undisturbed and own.figures[TIME].value <= least_us * (1 + NEAR)
+    return is_undisturbed and own.metrics[TIME].value <= least_us * (1 + NEAR)
 
 
 def _shares(plan: Plan, run: Run, job: Job) -> tuple[float, float]:
@@ -95,18 +95,18 @@ def _evidence(plan: Plan, run: Run) -> Iterator[str]:
     if ways:
         load, way = max(ways)
         yield f"the busiest link is {way}, with a mean load of {load:.0%}"
-    yield from pitfalls(plan)
+    yield from lint(plan)
 
 
 def diagnose(plan: Plan, run: Run, own: Score | str) -> Diagnosis:
     evidence = tuple(_evidence(plan, run))
     if isinstance(own, str):
         return Diagnosis("network", f"The design gives no figure ({own}).", evidence, True)
-    jobs, time, least = leading_jobs(plan), own.figures[TIME].value, least_time_us(plan)
+    jobs, time, least = leading_jobs(plan), own.metrics[TIME].value, least_time_us(plan)
     shares = [_shares(plan, run, job) for job in jobs]
     exposed, elsewhere = (weighted(jobs, each) for each in zip(*shares, strict=True))
     above = max(1 - least / time, 0.0)
-    if hours := own.figures.get(HOURS):
+    if hours := own.metrics.get(HOURS):
         # The run's shares are of a few steps around one checkpoint, so weigh them against it.
         ran = weighted(jobs, [sum(r := run.jobs[j.name].rounds_us) / len(r) for j in jobs])
         contention = 1 - least / ran - elsewhere

@@ -34,7 +34,7 @@ def features(symptoms: Symptoms) -> Iterator[Remedy]:
         what = "each packet to the shortest queue"
         yield Remedy("adaptive", "balancing", what, changes, feature)
     congested = symptoms.classes_with(ROCE.name)
-    if names := [name for name in congested if symptoms.law(name) != "hpcc"]:
+    if names := [name for name in congested if symptoms.cc(name) != "hpcc"]:
         what, hpcc = f"HPCC for {', '.join(names)}", for_classes(names, congestion_control="hpcc")
         yield Remedy("hpcc", "law", what, hpcc, "in-band telemetry")
     goes_back = any(

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emulab.tools.advise.hardware import Hardware
-from emulab.tools.advise.scores import CRITERIA, Figure, Score
+from emulab.tools.advise.scores import CRITERIA, Metric, Score
 
 MIN_SEEDS = 3  # with fewer, no difference can be as unlikely as CHANCE
 CHANCE = 0.05
@@ -25,11 +25,11 @@ class Entry:
     hardware: Hardware
     changes: int = 0
 
-    def figures(self, criterion: str) -> list[Figure]:
-        return [each.figures[criterion] for each in self.scores if criterion in each.figures]
+    def metrics(self, criterion: str) -> list[Metric]:
+        return [each.metrics[criterion] for each in self.scores if criterion in each.metrics]
 
     def values(self, criterion: str) -> tuple[float, ...]:
-        return tuple(each.value for each in self.figures(criterion))
+        return tuple(each.value for each in self.metrics(criterion))
 
     def mean(self, criterion: str) -> float:
         return statistics.fmean(self.values(criterion) or [math.inf])
@@ -56,9 +56,9 @@ def _chance(low: tuple[float, ...], high: tuple[float, ...]) -> float:
 
 def seems_ahead(one: Entry, other: Entry, criterion: str) -> bool:
     """Whether its mean is lower by more than the figure resolves. That may be luck."""
-    if not (one.figures(criterion) and other.figures(criterion)):
+    if not (one.metrics(criterion) and other.metrics(criterion)):
         return False
-    least = min(statistics.fmean(f.resolution for f in e.figures(criterion)) for e in (one, other))
+    least = min(statistics.fmean(f.resolution for f in e.metrics(criterion)) for e in (one, other))
     return other.mean(criterion) - one.mean(criterion) > least
 
 

@@ -19,14 +19,14 @@ CRITERIA = (TIME, HOURS, CHECKPOINT)
 TIME_RESOLUTION, PROJECTED_RESOLUTION, CHECKPOINT_RESOLUTION = 0.01, 0.001, 0.05
 
 
-class Figure(NamedTuple):
+class Metric(NamedTuple):
     value: float  # less is better
     resolution: float
 
 
 @dataclass(frozen=True)
 class Score:
-    figures: Mapping[str, Figure]
+    metrics: Mapping[str, Metric]
     job_costs: Mapping[str, float]  # each job's own time, or the inverse of its rate
     overrun_us: float = 0.0  # for how long checkpoints went on after the last step
 
@@ -90,7 +90,7 @@ def least_time_us(plan: Plan) -> float:
 
 def saves_at_bound(own: Score, plan: Plan) -> bool:
     """Whether no checkpoint of this plan could be told to be faster than the score's."""
-    if not (written := own.figures.get(CHECKPOINT)):
+    if not (written := own.metrics.get(CHECKPOINT)):
         return True
     least = min(
         plan.bounds[job.name].round_seconds - job.graphs[0].ops[0].seconds  # less its delay
@@ -147,21 +147,21 @@ def score(plan: Plan, run: Run) -> Score | str:
             times.append(quiet * cycle / (cycle - found.lost_per_checkpoint_us))
             unsure = TIME_RESOLUTION * quiet * max(found.disturbed_steps, 1) / cycle
             hours.append(
-                Figure(found.gpu_hours_lost_per_day, unsure * len(job.hosts) * HOURS_A_DAY)
+                Metric(found.gpu_hours_lost_per_day, unsure * len(job.hosts) * HOURS_A_DAY)
             )
         else:
             lead = f"{projected} has no projection"
             return next((line for line in run.messages if line.startswith(lead)), lead)
     time = weighted(jobs, times)
-    figures = {TIME: Figure(time, time * (PROJECTED_RESOLUTION if hours else TIME_RESOLUTION))}
+    metrics = {TIME: Metric(time, time * (PROJECTED_RESOLUTION if hours else TIME_RESOLUTION))}
     if hours:
-        figures[HOURS] = Figure(*map(sum, zip(*hours, strict=True)))
+        metrics[HOURS] = Metric(*map(sum, zip(*hours, strict=True)))
     if written := [each for job in run.jobs.values() for each in job.checkpoint_us or ()]:
-        figures[CHECKPOINT] = Figure(
+        metrics[CHECKPOINT] = Metric(
             mean := statistics.fmean(written), mean * CHECKPOINT_RESOLUTION
         )
     costs = {job.name: cost for job in plan.jobs if (cost := _cost(job, run.jobs[job.name]))}
-    return Score(figures, costs, overrun)
+    return Score(metrics, costs, overrun)
 
 
 def starvation(own: Sequence[Score], original: Sequence[Score], most_slowdown: float) -> str:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from emulab.errors import BadInput
-from emulab.model.lint import pitfalls
+from emulab.model.lint import lint
 from emulab.model.plan import Plan
 from emulab.tools.advise import ranking
 from emulab.tools.advise.candidate import Candidate
@@ -106,7 +106,7 @@ class Screening:
             return None
         features = (each.feature for each in candidate.design.remedies)
         candidate.hardware = extra_hardware(found.plan, plan, features)
-        candidate.warnings = pitfalls(plan)
+        candidate.warnings = lint(plan)
         if self._is_needless(base, plan):
             return _NOTHING_LEFT
         self._seen.add(settings)

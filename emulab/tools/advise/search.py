@@ -40,7 +40,7 @@ def _baseline(evaluator: Evaluator) -> bool:
 
     def slowness(seed: int) -> float:
         own = original.outcomes[seed]
-        return own.figures[TIME].value if isinstance(own, Score) else math.inf
+        return own.metrics[TIME].value if isinstance(own, Score) else math.inf
 
     for seed in found.seeds:
         if not evaluator.measure(original, seed, evaluator.end, later=found.seeds):

@@ -64,7 +64,7 @@ class Symptoms:
         }
         return [name for name in self.congested if name in used]
 
-    def law(self, traffic_class: str) -> str:
+    def cc(self, traffic_class: str) -> str:
         own = next(each for each in self.connections if each.traffic_class == traffic_class)
         return self.scenario.congestion_control(traffic_class, own.network).name
 

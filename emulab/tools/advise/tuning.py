@@ -7,6 +7,7 @@ from emulab.scenario.document import Key
 from emulab.tools.advise.design import Changes, Remedy
 from emulab.tools.advise.symptoms import Symptoms
 from emulab.units import write_size
+from emulab.wire import ROCE, TCP
 
 _STEP = 4  # by how much a threshold or a count of queue pairs moves
 _MAX_QUEUE_PAIRS = 128
@@ -34,9 +35,9 @@ def losses(symptoms: Symptoms) -> Iterator[Remedy]:
         yield Remedy("watchdog", "watchdog", "a PFC watchdog", {("switch", "watchdog"): "1ms"})
     transports = {each.transport for each in symptoms.connections}
     shorter: dict[Key, Any] = {}
-    if "roce" in transports and scenario.nic.timeout > _SHORT_TIMEOUT:
+    if ROCE.name in transports and scenario.nic.timeout > _SHORT_TIMEOUT:
         shorter["nic", "timeout"] = "1ms"
-    if "tcp" in transports and scenario.tcp.min_timeout > _SHORT_TCP_TIMEOUT:
+    if TCP.name in transports and scenario.tcp.min_timeout > _SHORT_TCP_TIMEOUT:
         shorter["tcp", "min_timeout"] = "5ms"
     if totals.timeouts and shorter:
         yield Remedy("short-timeout", "timeout", "a shorter retransmission timeout", shorter)
@@ -56,7 +57,7 @@ def balancing(symptoms: Symptoms) -> Iterator[Remedy]:
         what = "paths that the controller spreads evenly"
         yield Remedy("pinned", "balancing", what, balance_by(symptoms, "pinned"))
     pairs = min(scenario.nic.queue_pairs * _STEP, _MAX_QUEUE_PAIRS)
-    has_roce = any(each.transport == "roce" for each in symptoms.with_choice)
+    has_roce = any(each.is_rdma for each in symptoms.with_choice)
     if has_roce and ways & {"ecmp", "pinned"} and pairs > scenario.nic.queue_pairs:
         what = f"{pairs} queue pairs for each connection"
         yield Remedy(f"{pairs}-qps", "queue pairs", what, {("nic", "queue_pairs"): pairs})
@@ -64,7 +65,7 @@ def balancing(symptoms: Symptoms) -> Iterator[Remedy]:
 
 def marking(symptoms: Symptoms) -> Iterator[Remedy]:
     classes, congested = symptoms.scenario.classes, symptoms.classes_with()
-    deaf = [name for name in symptoms.classes_with("roce") if symptoms.law(name) == "none"]
+    deaf = [name for name in symptoms.classes_with(ROCE.name) if symptoms.cc(name) == "none"]
     if unmarked := [name for name in congested if not classes[name].ecn or name in deaf]:
         changes = for_classes([name for name in unmarked if not classes[name].ecn], ecn=True)
         changes |= for_classes(deaf, congestion_control="dcqcn")
@@ -99,23 +100,23 @@ def marking(symptoms: Symptoms) -> Iterator[Remedy]:
 
 
 def laws(symptoms: Symptoms) -> Iterator[Remedy]:
-    classes, congested = symptoms.scenario.classes, symptoms.classes_with("roce")
-    if names := [name for name in congested if symptoms.law(name) != "dcqcn-2015"]:
+    classes, congested = symptoms.scenario.classes, symptoms.classes_with(ROCE.name)
+    if names := [name for name in congested if symptoms.cc(name) != "dcqcn-2015"]:
         changes = for_classes(names, congestion_control="dcqcn-2015", ecn=_PAPER_CURVE)
         what = f"DCQCN with its paper's timers and ECN curve for {', '.join(names)}"
         yield Remedy("dcqcn-2015", "law", what, changes)
-    on_credits = symptoms.classes_with("roce", credits=True)
+    on_credits = symptoms.classes_with(ROCE.name, credits=True)
     lossless = [*(name for name in congested if classes[name].pfc), *on_credits]
     slowed = [
         name
         for name in dict.fromkeys(lossless)
-        if symptoms.law(name) != "none"
-        and (symptoms.count(name, "ecn_marks") or not symptoms.law(name).startswith("dcqcn"))
+        if symptoms.cc(name) != "none"
+        and (symptoms.count(name, "ecn_marks") or not symptoms.cc(name).startswith("dcqcn"))
     ]
     if slowed:
         what = f"no congestion control for {', '.join(slowed)}, which is lossless"
         yield Remedy("no-law", "law", what, for_classes(slowed, congestion_control="none"))
-    if names := [name for name in on_credits if symptoms.law(name) == "none"]:
+    if names := [name for name in on_credits if symptoms.cc(name) == "none"]:
         changes = for_classes(names, congestion_control="infiniband")
         changes |= for_classes([name for name in names if not classes[name].ecn], ecn=True)
         what = f"InfiniBand's congestion control for {', '.join(names)}"

@@ -20,7 +20,7 @@ def _is_dcqcn(choice: CcChoice) -> bool:
 
 
 def _key(scenario: Scenario, choice: CcChoice) -> str:
-    owner = next(key for key, each in scenario.laws.items() if each is choice)
+    owner = next(key for key, each in scenario.cc_choices.items() if each is choice)
     return dotted((*owner, "congestion_control"))
 
 

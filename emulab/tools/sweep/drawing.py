@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from emulab.results.report.figures import rendered
 from emulab.results.report.panels import COLOURS
+from emulab.results.report.plots import rendered
 from emulab.tools.sweep.axes import Axis
 from emulab.tools.sweep.curves import Chart, Measure, spread
 

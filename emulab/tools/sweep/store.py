@@ -58,7 +58,7 @@ def _row(point: Point, run: Run, worker: str) -> Row:
         tuple(run.warnings),
         run.wall_seconds,
         worker,
-        numbers.figures(run) if is_sound(run) else None,
+        numbers.metrics(run) if is_sound(run) else None,
     )
 
 

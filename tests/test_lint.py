@@ -6,7 +6,7 @@ import pytest
 from helpers import plan_of
 from warm import warm_emulab
 
-from emulab.model.lint import pitfalls
+from emulab.model.lint import lint
 
 JOBS = {
     "train": {"kind": "collective", "hosts": ["h0", "h4"], "size": "1MB"},
@@ -37,7 +37,7 @@ def sound(scenario_file):
     ],
 )
 def test_a_sound_design_gets_no_warning(sound, settings):
-    assert pitfalls(plan_of(sound, *settings)) == []
+    assert lint(plan_of(sound, *settings)) == []
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_sound_design_gets_no_warning(sound, settings):
     ],
 )
 def test_each_pitfall_is_named_alone(sound, setting, words):
-    (finding,) = pitfalls(plan_of(sound, setting))
+    (finding,) = lint(plan_of(sound, setting))
     assert words in finding
 
 
