@@ -3,9 +3,11 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from helpers import CHECKOUT
 
 import emulab
@@ -91,3 +93,18 @@ def test_an_unsound_run_warns_and_gives_no_number_unless_pressed(tmp_path, statu
     assert pressed == result["v", 1].figure("totals.data_packets") > 0
     with pytest.raises(KeyError, match="one of 1, 2"):
         result["v"]
+
+
+def test_a_mapping_loads_as_its_file_does_and_its_faults_name_their_keys(scenario_file):
+    path = scenario_file(name="x", classes={"rdma": {"pfc": False, "ecn": {"pmax": 1e-2}}})
+    keys = yaml.safe_load(Path(path).read_text())
+    experiment = emulab.load(keys)
+    keys["topology"]["leaves"] = 0  # it has its own copy
+    assert experiment.plan(engine="sim") == emulab.load(path).plan(engine="sim")
+    with pytest.raises(emulab.BadInput, match=r"^scenario: topology\.leaves: "):
+        emulab.load(keys)
+    keys["jobs"]["loop"] = keys
+    with pytest.raises(emulab.BadInput, match="nested more than"):
+        emulab.load(keys)
+    with pytest.raises(emulab.BadInput, match=r"^engine=: engine: .*mininet"):
+        experiment.plan(engine="ns-3")

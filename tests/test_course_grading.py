@@ -170,3 +170,19 @@ def test_an_instructors_exercise_is_a_folder_and_their_own_copy_decides(tmp_path
     assert Grader(known_folders([own.parent])).grade(path, "").judgement.outcome == "passed"
     edit(own / "exercise.yaml", "at_most: 1.3", "at_most: 0.9")
     assert Grader(known_folders([own])).grade(path, "").judgement.outcome == "failed"
+
+
+@pytest.mark.parametrize(("fixed", "outcome"), [("", "passed"), ("engine: mininet\n", "refused")])
+def test_the_engine_is_free_unless_the_exercise_names_one(tmp_path, fixed, outcome):
+    home = shutil.copytree(shipped.labs()["pfc-victim"], tmp_path / "own")
+    for folder in ("starter", "solution"):
+        edit(home / folder / "scenario.yaml", "topology:", f"{fixed}topology:")
+
+    def on_sim(runs):
+        runs[0].scenario["engine"] = "sim"
+
+    path = handed_in(tmp_path, "a", home, change=on_sim)
+    assert Grader(known_folders([home])).grade(path, "").judgement.outcome == outcome
+    if fixed:
+        done = emulab("lab", "check", tmp_path / "a", "--engine", "sim")
+        assert (done.returncode, "is fixed at mininet" in done.stderr) == (2, True)

@@ -30,7 +30,7 @@ def fact_lines(facts: dict[str, Any]) -> Iterator[str]:
     for key in ("sends", "receives"):
         if (each := facts.get(key)) and each["count"]:
             peers = ", ".join(map(str, each["peers"][:MAX_LISTED]))
-            others = f", with ranks {peers}" * bool(peers)
+            others = f", with ranks {peers}" if peers else ""
             yield f"{key}: {each['count']}, of {each['bytes']:,} bytes in all{others}"
     for run in (run for run in facts.get("runs", ()) if run["rows"]):
         yield (

@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection as Channel
 from typing import NoReturn
 
 from emulab.engine.observation import Progress
-from emulab.engine.sim.run import simulate  # type: ignore[import-not-found, unused-ignore]
+from emulab.engine.sim.run import simulate
 
 
 def serve(descriptor: int) -> NoReturn:

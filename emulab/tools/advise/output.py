@@ -47,7 +47,7 @@ def _table(advice: Advice) -> Table:
 
 
 def _cell(first: str, second: str) -> Text:
-    return Text(first) + Text(f"\n{second}" * bool(second), "dim")
+    return Text(first) + Text(f"\n{second}" if second else "", "dim")
 
 
 def print_advice(console: Console, advice: Advice, folder: Path) -> None:

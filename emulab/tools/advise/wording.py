@@ -44,7 +44,7 @@ def _cell(measured: Measured, criterion: str) -> Cell:
         return Cell(ABSENT)
     least, most = show(criterion, spread.least), show(criterion, spread.most)
     between = f"{least.removesuffix(' us')} to {most.removesuffix(' us')}"
-    mark = "*" * (criterion == TIME and measured.overrun_us > 0)
+    mark = "*" if criterion == TIME and measured.overrun_us > 0 else ""
     return Cell(mark + show(criterion, spread.mean), between * (least != most))
 
 
@@ -132,7 +132,8 @@ def description(advice: Advice, winner: Winner) -> list[str]:
     design = advice.design(winner.name)
     lines = [f"Remedy: {'; '.join(design.remedies)}.", f"New hardware: {design.hardware}."]
     ties = [d.name for d in advice.designs if d.rank == design.rank and d is not design]
-    lines += [f"It ties with {', '.join(ties)}, and changes no more keys."] * bool(ties)
+    if ties:
+        lines.append(f"It ties with {', '.join(ties)}, and changes no more keys.")
     warnings = (f"plan still warns: {each}." for each in winner.warnings)
     return [*lines, confirmation(advice, winner), *warnings]
 
@@ -141,7 +142,7 @@ def conclusion(advice: Advice) -> str:
     """Return what the winners do not say, if anything."""
     if advice.winners:
         is_costly = all(advice.design(each.name).hardware for each in advice.winners)
-        return "No design without new hardware was shown to beat the original." * is_costly
+        return "No design without new hardware was shown to beat the original." if is_costly else ""
     if advice.is_cut_short:
         return "The search ended before it had a winner."
     if len(advice.designs) == 1:

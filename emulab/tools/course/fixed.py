@@ -22,10 +22,15 @@ def departures(
     free = {**_LABELS, **may_change}
     if starter.get("engine") == "auto":  # a run pins the one that it took
         free["engine"] = Freedom()
-    elif "engine" in starter:
-        given = {"engine": "mininet", **given}  # as in the results from before there were two
     freedoms = {tuple(key.split(".")): each for key, each in free.items()}
     return list(_compare(_portable(starter), _portable(given), (), freedoms))
+
+
+def with_later_keys(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Add to a stored run's settings the keys that the release which wrote them did not have."""
+    clock = settings.get("clock")
+    later = {"clock": {"fast_forward": "auto"} | clock} if isinstance(clock, dict) else {}
+    return {"engine": "mininet", **settings, **later}
 
 
 def files_named(value: Any, key: str = "") -> Iterator[Path]:

@@ -11,7 +11,7 @@ from emulab.results.format import Run
 from emulab.scenario.document import dotted
 from emulab.tools.course.answers import read_answers
 from emulab.tools.course.exercise import ANSWERS, Exercise, Freedom, Goal
-from emulab.tools.course.fixed import departures
+from emulab.tools.course.fixed import departures, with_later_keys
 from emulab.tools.course.imports import forbidden_imports
 from emulab.tools.course.trials import is_run_of, plan_runs
 
@@ -75,7 +75,8 @@ class Judge:
         free = rules.may_change | dict.fromkeys(rules.hidden, Freedom())
         for run in runs:
             may_change = free if run.variant in rules.trials else {}
-            for each in departures(self._settings[run.variant], run.scenario, may_change):
+            settings = with_later_keys(run.scenario)
+            for each in departures(self._settings[run.variant], settings, may_change):
                 yield f"in the run {run.variant}, {dotted(each.key)} {each.cause}"
 
 
