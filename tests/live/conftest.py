@@ -21,9 +21,8 @@ def run_lab(scenario_file, tmp_path):
 
     def run(*arguments, status=0, draws=False, **keys):
         out = tmp_path / f"out{next(numbers)}"
-        done = warm_emulab(
-            "run", *([scenario_file(**keys)] if keys else []), *arguments, "--out", out, draws=draws
-        )
+        given = [scenario_file(**keys), *arguments] if keys else arguments
+        done = warm_emulab("run", "--engine=mininet", *given, "--out", out, draws=draws)
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         runs = runs_in(out)

@@ -54,7 +54,7 @@ class Started:
     def __init__(self, *arguments):
         self._mark = uuid.uuid4().hex
         self.process = subprocess.Popen(
-            [*EMULAB, "run", *map(str, arguments)],
+            [*EMULAB, "run", "--engine=mininet", *map(str, arguments)],
             env=os.environ | {"EMULAB_TEST_MARK": self._mark},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
