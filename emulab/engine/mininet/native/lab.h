@@ -35,6 +35,7 @@ struct lab_port {
   int64_t weighted_frame; /* how long the latest frame of a class that is not strict took */
   int64_t posted_at;      /* when the frame that the pump is sending was due */
   int64_t posted_latency, posted_jitter; /* that a reply inherits from its data frame */
+  int64_t posted_hold; /* for how long the pump has held that frame, or 0 if it is the NIC's to time */
   int64_t kernel_until;                  /* up to when the host's own traffic shares a NIC */
   struct wire_queue queue[QUEUES];
 };
