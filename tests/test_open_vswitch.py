@@ -322,7 +322,7 @@ def test_an_ordinary_user_leaves_no_process_and_no_file_behind(scenario_file, is
         sys.stdin.readline()
         plane.close()
     """
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory(prefix="too long for a socket " * 5) as name:
         folder = Path(name)
         folder.chmod(0o777)
         text = Path(scenario_file(controller={"apps": [str(APPS / "learning.py")]})).read_text()

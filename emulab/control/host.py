@@ -148,15 +148,19 @@ def _import_app(index: int, path: Path) -> str:
     return name
 
 
-def _listen_at(address: int | str) -> None:
+def _listen_at(address: int | str) -> int | str:
+    """Return the address in a form that is short enough for a socket."""
     if isinstance(address, int):
         options = ["--ofp-listen-host=127.0.0.1", f"--ofp-tcp-listen-port={address}"]
     else:
+        path = Path(address)
+        address = f"/proc/self/fd/{os.open(path.parent, os.O_PATH)}/{path.name}"
         options = [f"--ofp-listen-host={address}", f"--ofp-tcp-listen-port={api.OPENFLOW_PORT}"]
         # os-ken sets TCP_NODELAY on every connection, which a Unix socket refuses.
         controller.IPPROTO_TCP, controller.TCP_NODELAY = socket.SOL_SOCKET, socket.SO_KEEPALIVE
         hub.listen = functools.partial(hub.listen, backlog=_MAX_BACKLOG)  # all connect at once
     cfg.CONF(args=options, default_config_files=[])
+    return address
 
 
 def _wait_until_listening(address: int | str) -> None:
@@ -177,7 +181,7 @@ def main() -> None:
     api.connect(calls, briefing, watcher.note_call)
     logging.basicConfig(level=logging.INFO, handlers=[_QuitOnException(), logging.StreamHandler()])
     logging.getLogger("os_ken").setLevel(logging.ERROR)
-    _listen_at(briefing.address)
+    address = _listen_at(briefing.address)
 
     ryu_alias.install()
     _name_datapaths_early()
@@ -203,7 +207,7 @@ def main() -> None:
         if not getattr(app, "tick_seconds", 0) > 0:
             _quit(f"{app.name} has on_tick, so it needs a tick_seconds above 0")
 
-    _wait_until_listening(briefing.address)
+    _wait_until_listening(address)
     ticks.send([app.tick_seconds for app in tickers])
     datapaths = [supervisor.connected.get() for _ in briefing.fabric.switches]
     by_id = {datapath.id: datapath for datapath in datapaths}

@@ -17,7 +17,6 @@ from emulab.errors import LabError
 COMMAND_WALL_SECONDS = 120
 _POLL_WALL_SECONDS = 0.25
 _MFD_CLOEXEC = 1
-_MAX_FOLDER_BYTES = 60  # the whole path of a Unix socket must fit in 104
 # It waits for the end of its input. Then it ends its process group and removes the folder.
 _REAPER = 'trap "" TERM HUP INT; read _; kill -TERM 0; rm -rf "$1" || rm -rf "$1"; kill -KILL 0'
 
@@ -66,9 +65,8 @@ class Workspace:
     """A private folder and a process group, which end with this process, however that ends."""
 
     def __init__(self) -> None:
-        is_short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_FOLDER_BYTES
         try:
-            self.folder = Path(tempfile.mkdtemp(prefix="emulab-", dir=None if is_short else "/tmp"))
+            self.folder = Path(tempfile.mkdtemp(prefix="emulab-"))
         except OSError as error:
             raise LabError(f"cannot make a temporary folder: {error}") from None
         self._reaper = subprocess.Popen(

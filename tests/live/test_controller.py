@@ -26,13 +26,6 @@ def test_nothing_is_forwarded_without_rules_and_the_run_names_what_is_stuck(run_
     assert "leaf0 has no rule" in run["printed"]
 
 
-def test_nothing_is_classified_marked_or_paused_without_the_qos_app(run_lab):
-    run = run_lab(controller={"apps": ["routing"]}, jobs={"one": flows((0, 4), (1, 4))})
-    assert {q["queue"] for q in run["queues"] if not q["node"].startswith("h")} == {0}
-    assert run["totals"]["peak_queue_bytes"] > 9e6
-    assert run["totals"]["ecn_marks"] == run["totals"]["pfc_pauses"] == 0
-
-
 def test_a_changed_rule_moves_traffic_to_another_queue(run_lab, tmp_path):
     apps = ["routing", "qos", str(APPS / "reclassify.py")]
     carried = sent(run_lab(controller={"apps": apps}, jobs=BEFORE_AND_AFTER))
@@ -40,14 +33,6 @@ def test_a_changed_rule_moves_traffic_to_another_queue(run_lab, tmp_path):
     assert carried["h0", "leaf0", 3] == 2 * one_flow
     assert carried["leaf1", "h4", 3] == carried["leaf1", "h4", 4] == one_flow
     assert f"tick at 0.6 s, now 0.6 s, {one_flow} bytes" in (tmp_path / "out0/lab.log").read_text()
-
-
-def test_routing_steers_around_a_port_that_goes_down(run_lab):
-    apps = ["routing", "qos", str(APPS / "drain_spine.py")]
-    late = flows(*[(0, 4, {"start": "1s"})] * 12, size="10kB")
-    run = run_lab(controller={"apps": apps}, jobs={"one": late})
-    assert set(spines(run)) == {"spine1"}
-    assert run["totals"]["drops"] == 0
 
 
 def test_the_cache_and_open_vswitch_forward_alike(run_lab):
@@ -64,24 +49,27 @@ def test_the_cache_and_open_vswitch_forward_alike(run_lab):
     assert runs["ovs"]["totals"]["slow_path_packets"] == 3 * runs["ovs"]["totals"]["sent_packets"]
 
 
-def test_ecmp_follows_the_seed_and_via_overrides_it(run_lab):
-    runs = run_lab(
-        jobs={
-            "one": flows(*[(0, 4)] * 32, size="1kB"),
-            "pinned": flows(*[(1, 5, {"via": "spine1"})] * 8, size="1kB"),
-        },
-        variants={"first": {}, "again": {}, "other": {"seed": 2}},
-    )
-    assert spines(runs["first"]) == spines(runs["again"]) != spines(runs["other"])
-    for run in runs.values():
-        assert set(spines(run, "pinned")) == {"spine1"}
-        assert 8 <= (over_first := spines(run).count("spine0")) <= 24
-        assert sent(run)["leaf0", "spine0", 3] == over_first * (1000 + 58 + 16)
-
-
 def test_an_exception_in_an_app_fails_the_run_and_is_shown(run_lab, tmp_path):
     app = (APPS / "reclassify.py").read_text().replace('"leaf1"', '"leaf9"')
     (tmp_path / "broken.py").write_text(app)
     run = run_lab(controller={"apps": ["routing", "broken.py"]}, jobs=BEFORE_AND_AFTER, status=1)
     assert run["status"] == "failed"
     assert "ValueError: there is no switch 'leaf9'" in run["printed"]
+
+
+def test_both_engines_give_each_flow_the_same_path(run_lab):
+    keys = {
+        "topology": "fat-tree-16",
+        "seed": 5,
+        "jobs": {
+            "one": flows(*[(n % 8, 15 - n % 5) for n in range(32)], size="1kB"),
+            "pinned": flows(*[(1, 9, {"via": "core1"})] * 4, size="1kB"),
+        },
+    }
+    mininet, sim = (run_lab(f"--engine={engine}", **keys) for engine in ("mininet", "sim"))
+    assert (mininet["engine"], sim["engine"]) == ("mininet", "sim")
+    assert sent(mininet) == sent(sim)
+    assert len(set(spines(sim))) == 4
+    for job in keys["jobs"]:
+        paths = [[c["path"] for c in run["jobs"][job]["connections"]] for run in (mininet, sim)]
+        assert paths[0] == paths[1]

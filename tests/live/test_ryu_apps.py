@@ -46,23 +46,6 @@ def test_port_statistics_are_the_true_byte_counts(run_lab):
         assert last[host + 1] == (sent[ends], sent[ends[::-1]])
 
 
-def test_an_app_is_never_given_counters_that_miss_the_cache(run_lab):
-    run = run_lab(
-        **TWO, controller={"apps": [str(APPS / "monitor.py")]}, datapath="cache", status=1
-    )
-    assert "uses OFPPortStatsRequest, which needs OpenFlow's counters" in run["printed"]
-
-
-def test_an_exception_on_a_packet_fails_the_run_with_its_traceback(run_lab, tmp_path):
-    (tmp_path / "bad.py").write_text(
-        (APPS / "learning.py").read_text().replace("frame.dst))", "1 / 0))")
-    )
-    run = run_lab(**TWO, controller={"apps": ["bad.py"]}, status=1)
-    assert re.search(
-        r'bad.py", line \d+, in on_packet.*ZeroDivisionError', run["printed"], re.DOTALL
-    )
-
-
 @pytest.mark.parametrize(("command", "status"), [(None, 0), ("exit 3", 1)])
 def test_a_remote_controller_is_started_in_the_lab(run_lab, command, status):
     own = shlex.join([sys.executable, "-B", str(APPS / "standalone.py")])

@@ -74,7 +74,10 @@ class OpenVSwitch:
         deadline = time.monotonic() + _START_WALL_SECONDS
         while time.monotonic() < deadline:
             connection = socket.socket(socket.AF_UNIX)
-            if connection.connect_ex(str(self._folder / name)) == 0:
+            folder = os.open(self._folder, os.O_PATH)  # its path may be too long for an address
+            error = connection.connect_ex(f"/proc/self/fd/{folder}/{name}")
+            os.close(folder)
+            if not error:
                 connection.settimeout(_ANSWER_WALL_SECONDS)
                 return connection
             connection.close()

@@ -34,6 +34,7 @@ _OWN_THREADS = (
     "an app acts from a thread of its own, by wall time, so this run may not repeat; "
     "on_tick follows emulated time"
 )
+_TRAINS = "OpenFlow's counters take a train for one packet; remove clock.train if an app reads them"
 _METERS = "Open vSwitch refills a meter once in each emulated millisecond, so it passes bursts"
 
 
@@ -41,10 +42,10 @@ class OpenFlowApps:
     def __init__(self, plan: Plan, calls: Mapping[str, Callable[..., Any]]) -> None:
         self._fabric, self._now = plan.fabric, calls["now"]
         self._switch_ports = [port for port in plan.fabric.ports if not port.is_nic]
-        self.notes: list[str] = []
+        self.notes = [_TRAINS] if plan.train_packets > 1 and plan.scenario.datapath == "ovs" else []
         self._traced: dict[Arrival, Actions] = {}
         self._bucket_queues: dict[Arrival, dict[Port, int]] = {}
-        self._has_changed = False
+        self._has_changed = self._has_loop = False
         self._counters: Counter[str] = Counter()
         self._packet_out_queues: dict[int, int] = {}
         self._follows_time = plan.scenario.datapath == "ovs"
@@ -80,6 +81,16 @@ class OpenFlowApps:
         self._has_changed = True
 
     def decide(self, ingress: Port, stream: Stream) -> Decision:
+        is_new = (ingress, stream) not in self._traced
+        decision = self._decision(ingress, stream)
+        may_close_loop = is_new and not decision.slow and not self._has_loop
+        if may_close_loop and (loop := self._loop_through(ingress, stream, may_trace=False)):
+            # Such frames do not multiply, and the rules may yet change, so the run goes on.
+            self._has_loop = True
+            self.notes.append(f"by the apps' rules, {loop}")
+        return decision
+
+    def _decision(self, ingress: Port, stream: Stream) -> Decision:
         actions = self._actions(ingress, stream)
         is_cacheable = actions.plain and not actions.learns
         return self._tracer.decision(ingress, stream, actions, is_cacheable)
@@ -153,14 +164,21 @@ class OpenFlowApps:
         return self._tracer.queues(self._actions(ingress, stream)).get(port, actions.queue)
 
     def _check_for_loop(self, ingress: Port, stream: Stream, outputs: list[Output]) -> None:
-        """See whether the stream comes back here, by where each switch last sent it."""
         self._last_outputs[ingress, stream] = outputs
         self._packets[ingress, stream] += 1
-        if self._packets[ingress, stream] % _PACKETS_BETWEEN_LOOP_CHECKS:
-            return
+        is_due = self._packets[ingress, stream] % _PACKETS_BETWEEN_LOOP_CHECKS == 0
+        if is_due and (loop := self._loop_through(ingress, stream, may_trace=True)):
+            raise LabError(
+                f"{loop}; an app that floods needs a fabric without loops, or a spanning tree"
+            )
+
+    def _loop_through(self, ingress: Port, stream: Stream, may_trace: bool) -> str | None:
+        """Say so if the stream comes back here, by the cache and by where slow frames last went."""
         reached = [(ingress, stream)]
         for arrival in reached:
-            decision = self.decide(*arrival)
+            if not (may_trace or arrival in self._traced):
+                continue
+            decision = self._decision(*arrival)
             dscp = decision.onward(arrival[1]).dscp
             cached = [Output(port, decision.queue, dscp) for port in decision.ports]
             for output in self._last_outputs.get(arrival, []) if decision.slow else cached:
@@ -169,13 +187,13 @@ class OpenFlowApps:
                     continue
                 onward = (peer, dataclasses.replace(stream, dscp=output.dscp))
                 if onward == reached[0]:
-                    raise LabError(
-                        f"frames from {stream.src.node} to {stream.dst.node} go round a loop, back "
-                        f"to {ingress.node} from {output.port.node}; an app that floods needs a "
-                        "fabric without loops, or a spanning tree of its own"
+                    return (
+                        f"frames from {stream.src.node} to {stream.dst.node} go round a loop, "
+                        f"through {self._fabric.label(output.port)}"
                     )
                 if onward not in reached:
                     reached.append(onward)
+        return None
 
     def tick(self, now: float, due: list[int], news: list[PortNews]) -> None:
         self._follow_time()
