@@ -160,7 +160,8 @@ def test_port_statistics_are_the_true_byte_counts(run_sim, tmp_path):
         tick_seconds = 2e-3
 
         def on_tick(self, now):
-            self.switches["leaf0"].send_msg(OFPPortStatsRequest(self.switches["leaf0"], 0, OFPP_ANY))
+            leaf = self.switches["leaf0"]
+            leaf.send_msg(OFPPortStatsRequest(leaf, 0, OFPP_ANY))
 
         @set_ev_cls(ofp_event.EventOFPPortStatsReply, MAIN_DISPATCHER)
         def on_ports(self, event):
@@ -225,3 +226,17 @@ def test_rules_that_forward_round_a_loop_end_the_run(run_sim, tmp_path):
     apps = [write_app(tmp_path, on_switch)]
     run = run_sim(controller={"apps": apps}, jobs={"one": flows((0, 4), size="1kB")}, status=1)
     assert "frames from h0 to h4 go round a loop" in run["printed"]
+
+
+@needs_open_vswitch
+def test_a_failover_under_the_tuner_is_the_same_with_and_without_open_vswitch(run_sim, tmp_path):
+    apps = ["routing", "qos", "ecn_tuner"]
+    runs = run_sim(
+        controller={"apps": apps},
+        jobs={"one": flows((0, 4), (1, 4), (2, 4), (3, 5), size="3MB")},
+        events=[{"at": "150us", "link": ["leaf0", "spine0"], "kind": "down"}],
+        variants={"direct": {}, "ovs": {"controller.apps": [*apps, write_app(tmp_path, "pass")]}},
+    )
+    assert runs["direct"]["totals"]["drops_by_cause"]["link"] > 0
+    for key in ("jobs", "totals", "queues"):
+        assert runs["direct"][key] == runs["ovs"][key]
