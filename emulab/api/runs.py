@@ -38,6 +38,7 @@ class Run:
         self.verdict: str = stored.fidelity.verdict
         self.is_sound: bool = is_sound(stored)
         self.remarks: list[str] = remarks(stored)
+        self.doubts: list[str] = list(stored.fidelity.doubts)
         self.warnings: list[str] = list(stored.warnings)
         self.scenario: dict[str, Any] = copy.deepcopy(stored.scenario)
         self._figures, self._columns = numbers.metrics(stored), numbers.columns(stored)

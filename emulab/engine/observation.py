@@ -160,6 +160,7 @@ class Observation:
     status: Status
     dilation: int
     messages: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # shortcuts that only the engine saw it feel
     seconds: float = 0.0
     wall_seconds: float = 0.0
     began_wall: float = 0.0  # on the machine's monotonic clock

@@ -25,6 +25,10 @@ def distortions(load: Load, jobs: Sequence[Job], bounds: Mapping[str, Bound]) ->
             yield f"{job.name} {MARK} of {show_scale(job.scale)}: {'; '.join(causes)}"
 
 
+def is_distortion(note: str) -> bool:
+    return MARK in note
+
+
 def _sends(load: Load, job: Job) -> Counter[tuple[int, int]]:
     """Count a round's sends over the fabric, by their connection and size."""
     return Counter(

@@ -31,6 +31,7 @@ class Fidelity(Part):
     verdict: Literal["valid", "invalid"]
     dilation: float
     reasons: list[str]
+    doubts: list[str] = []  # each shortcut of the model that the run may have felt
     clock: Literal["fixed", "elastic"] = "fixed"
     train_packets: int = 1
     worst_lost_share: float = 0.0

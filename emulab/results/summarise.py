@@ -8,11 +8,13 @@ from typing import Any
 from emulab import __version__
 from emulab.engine.counters import DROP_COUNTERS, OTHER_COUNTERS
 from emulab.engine.observation import Observation
+from emulab.model.distortions import is_distortion
 from emulab.model.lint import lint
 from emulab.model.plan import Plan
 from emulab.model.workload.graph import Checkpointing
 from emulab.results import format as fmt
 from emulab.results.answers import with_figures
+from emulab.results.doubts import doubts
 from emulab.results.fabric import events, measured_links
 from emulab.results.jobs import job_result
 from emulab.results.metrics import us
@@ -42,10 +44,6 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         and seen.status == "complete"
         and not seen.jobs[job.name].rounds
     ]
-    if plan.train_packets > 1 and any(
-        q.counts["buffer_drops"] or q.counts["headroom_drops"] for q in seen.queues
-    ):
-        notes.append("buffers overflowed, and then trains can double a time; run it without them")
     missed = [
         each
         for each in plan.changes
@@ -56,12 +54,7 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
             f"the run ended before this event at {show_time(missed[0].at)}: {missed[0].text}"
         )
     jobs = {job.name: job_result(plan, job, seen, notes) for job in plan.jobs}
-    notes += [
-        f"congestion control slowed {name}, and its timers do not shrink with the scale; run a "
-        "second scale to see whether the figures hold"
-        for name, job in jobs.items()
-        if job.scale < 1 and job.step_us and any(each.cnps for each in job.connections)
-    ]
+    planned = [note for note in plan.notes if not is_distortion(note)]
     names = {each.pfc_priority: name for name, each in plan.scenario.classes.items()}
     samples = seen.samples
     return fmt.Run(
@@ -69,7 +62,7 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         seed=plan.scenario.seed,
         engine="sim" if plan.scenario.engine == "sim" else "mininet",
         status=seen.status,
-        messages=[*seen.messages, *plan.notes, *notes],
+        messages=[*seen.messages, *planned, *notes],
         wall_seconds=round(seen.wall_seconds, 3),
         setup_wall_seconds=round(seen.setup_wall_seconds, 3),
         emulated_us=us(seen.seconds),
@@ -123,6 +116,7 @@ def _fidelity(plan: Plan, seen: Observation) -> fmt.Fidelity:
         verdict="invalid" if reasons else "valid",
         dilation=_mean_dilation(seen) if is_elastic else seen.dilation,
         reasons=reasons,
+        doubts=doubts(plan, seen),
         clock="elastic" if is_elastic else "fixed",
         train_packets=plan.train_packets,
         worst_lost_share=round(seen.verdict.worst_share, 5),

@@ -156,7 +156,7 @@ def remarks(run: Run) -> list[str]:
         way_out = "raise clock.dilation or set it to auto" if pinned else "free a CPU and run again"
         warning = "do not use these numbers"
         lines.append(f"{warning}; {way_out}" if run.engine == "mininet" else warning)
-    return lines
+    return lines + [f"doubt: {doubt}" for doubt in run.fidelity.doubts]
 
 
 def sweep_lines(job: JobResult) -> Iterator[str]:
