@@ -108,6 +108,7 @@ class Counts:
     rule_drops: int = 0
     link_drops: int = 0
     tcp_timeouts: int = 0
+    resent_syns: int = 0
     in_flight: int = 0  # when a run was cut short
     slow_path: int = 0
     unaccounted: int = 0
@@ -165,6 +166,9 @@ class Observation:
     wall_seconds: float = 0.0
     began_wall: float = 0.0  # on the machine's monotonic clock
     setup_wall_seconds: float = 0.0
+    plug_in_wall_seconds: float = 0.0  # these three are parts of wall_seconds
+    controller_wall_seconds: float = 0.0  # in its apps' ticks, and on sim in the slow path too
+    cpu_wait_wall_seconds: float = 0.0
     skipped_seconds: float = 0.0
     held_wall_seconds: float = 0.0
     lost_seconds: dict[str, float] = field(default_factory=dict)  # by who fell behind
