@@ -2,7 +2,9 @@ import ast
 import json
 import os
 import runpy
+import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from helpers import CHECKOUT, emulab
@@ -79,6 +81,17 @@ def test_run_py_knows_every_verb():
 def test_run_py_installs_the_labs_packages_only_for_what_starts_one(line, is_needed):
     script = runpy.run_path(str(CHECKOUT / "experiments/run.py"))
     assert script["needs_a_lab"](line.split()) == is_needed
+
+
+@pytest.mark.parametrize(("user", "options"), [(0, []), (1000, ["--no-lab"])])
+def test_run_py_sets_itself_up_and_runs_for_any_user(monkeypatch, user, options):
+    script, calls = runpy.run_path(str(CHECKOUT / "experiments/run.py")), []
+    monkeypatch.setattr(os, "geteuid", lambda: user)
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout=b"/new\n"))
+    monkeypatch.setattr(subprocess, "call", lambda command: calls.append(command[2:]))
+    monkeypatch.setattr(os, "execv", lambda _, command: calls.append(command))
+    script["main"]([])
+    assert calls == [options, ["/new/bin/python", "-I", "-B", "-m", "emulab", "run"]]
 
 
 def imports_of(path):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -144,9 +145,10 @@ def plan(
     for name, seeds in itertools.groupby(plans, lambda each: each["variant"]):
         first, *others = seeds
         say(f"{name}, for each of {len(others) + 1} seeds" if others else name, *_lines(first))
-    setup = max(each["expected_setup_wall_seconds"] for each in plans)
+    setup = math.ceil(max(each.setup_wall_seconds for each in planned))
+    shared = ", shared among the CPUs" if choice.engine == "sim" and len(plans) > 1 else ""
     say(
-        f"Expect {total:,.0f} s of traffic in all, and up to {setup:,.0f} s to set each run up. "
-        "Packets that are sent again add to it."
+        f"Expect {total:,.0f} s of traffic in all{shared}, and up to {setup:,} s to set each run "
+        "up. Packets that are sent again add to it."
     )
     say(*(proposed["lines"] if proposed else ()))

@@ -21,12 +21,12 @@ if TYPE_CHECKING:  # a worker is started before the model's slow imports
 
 _POLL_WALL_SECONDS = 0.1
 _GRACE_WALL_SECONDS = 10  # to hand in a partial result
-_SILENCE_WALL_SECONDS = 60
 _LOG_LINES = 30
 
 
 class Worker(abc.ABC):
     name: ClassVar[str]  # in messages
+    max_silence_wall_seconds: ClassVar[int] = 60
 
     def __init__(
         self,
@@ -114,7 +114,7 @@ class Worker(abc.ABC):
             self._channel.send(attempt)
         except ConnectionError:
             return Observation("failed", attempt.dilation, [self._ending()])
-        while silent_polls * _POLL_WALL_SECONDS < _SILENCE_WALL_SECONDS:
+        while silent_polls * _POLL_WALL_SECONDS < self.max_silence_wall_seconds:
             try:
                 message = self._channel.recv() if self._channel.poll(_POLL_WALL_SECONDS) else None
             except (EOFError, OSError):  # perhaps in the middle of a message
@@ -134,7 +134,7 @@ class Worker(abc.ABC):
                     self._channel.send("stop")
             if self._was_stopped and (not is_running or time.monotonic() > deadline):
                 return Observation("interrupted", attempt.dilation)
-        cause = f"{self.name} has not answered for {_SILENCE_WALL_SECONDS} s"
+        cause = f"{self.name} has not answered for {self.max_silence_wall_seconds} s"
         return Observation("failed", attempt.dilation, [cause])
 
     def _ending(self) -> str:

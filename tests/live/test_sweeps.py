@@ -53,16 +53,18 @@ def test_a_point_whose_process_dies_loses_no_other(scenario_file, tmp_path):
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, engine):
     """A scheduler and two workers. Yield the options that reach it, and the workers' ids."""
     pytest.importorskip("distributed")
     tls, found = make_certificates(tmp_path / "tls"), tmp_path / "scheduler.json"
     with contextlib.ExitStack() as stack:
+        without_root = ["unshare", "--user"] if engine == "sim" else []
 
         def start(role, name, *arguments):
             log = stack.enter_context((tmp_path / f"{name}.log").open("wb"))
             process = subprocess.Popen(
                 [
+                    *without_root,
                     *(sys.executable, "-B", "-m", f"distributed.cli.dask_{role}", *tls(role)),
                     *("--protocol", "tls", "--host", "127.0.0.1", "--scheduler-file", found),
                     *("--no-dashboard", "--dashboard-address", "127.0.0.1:0", *arguments),
@@ -89,15 +91,16 @@ def children(pid):
     return found
 
 
+@pytest.mark.parametrize("engine", ["mininet", "sim"])
 def test_a_dask_sweep_killed_half_way_and_resumed_has_every_point_once(
-    scenario_file, tmp_path, cluster
+    scenario_file, tmp_path, cluster, engine
 ):
     (options, workers), out = cluster, tmp_path / "out"
     sizes = [100_000, 200_000, 400_000, 800_000]
     vary = f"{SIZE}={','.join(map(str, sizes))}"
     arguments = [
         "sweep",
-        scenario_file(**TINY, engine="mininet"),
+        scenario_file(**TINY, engine=engine),
         "--vary",
         vary,
         "--out",

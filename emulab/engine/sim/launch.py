@@ -27,6 +27,7 @@ def python(module: str) -> tuple[list[str], dict[str, str]]:
 
 class SimWorker(Worker):
     name = "the sim engine's process"
+    max_silence_wall_seconds = 150  # it is silent while an app works, which may take two minutes
 
     def __init__(self) -> None:
         super().__init__(*python("emulab.engine.sim.guard"), stdin=subprocess.PIPE)
