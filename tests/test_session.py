@@ -24,6 +24,7 @@ from emulab.engine.sim import engine, launch
 from emulab.model.plan import make_plans
 from emulab.results.folder import ResultFolder
 from emulab.results.recorder import Recorder
+from emulab.tools.validate.cases import all_cases
 
 WITHOUT_ROOT = ["unshare", "--user"] if os.geteuid() == 0 else []
 SMALL = {"engine": "sim", "topology": "one-switch", "jobs": {"one": flows((0, 1), size="1MB")}}
@@ -82,6 +83,13 @@ def test_doctor_tells_an_ordinary_user_that_sim_works_and_what_mininet_lacks():
     assert done.returncode == 0, done.stdout + done.stderr
     for words in ("ok      RoCE: an incast took", "MISSING root", "The engine sim works here"):
         assert words in done.stdout
+
+
+def test_validate_holds_on_sim_and_prints_its_cases_in_order():
+    done = warm_emulab("validate", "--engine", "sim")
+    assert done.returncode == 0, done.stdout + done.stderr
+    titles = [line.split(" (")[0] for line in done.stdout.splitlines() if line[0] != " "]
+    assert titles[:-1] == [case.name for case in all_cases()]
 
 
 def test_runs_overlap_on_reused_workers_and_are_kept_in_plan_order(tmp_path, monkeypatch):

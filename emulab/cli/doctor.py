@@ -40,9 +40,12 @@ def _try(engine: "EngineName", with_report: bool) -> None:
 
 
 def _check_sim(with_report: bool) -> None:
-    from emulab.engine.sim.engine import missing_ovs
+    from emulab.engine.sim.engine import Sim, missing_ovs
 
     say("The engine sim:")
+    if faults := Sim().faults():
+        _line("MISSING", faults[0])
+        raise typer.Exit(Exit.BAD_INPUT)
     _try("sim", with_report)
     missing = missing_ovs()
     subject = "Open vSwitch, which only your own controller apps need"

@@ -1,12 +1,15 @@
 """The engine `sim`."""
 
 import sys
+from pathlib import Path
 
 from emulab.engine.base import Control, Engine, Runner, is_shipped, usable_cpus
 from emulab.engine.observation import Attempt, Observation
 from emulab.engine.openflow import ovs
 from emulab.engine.sim import launch
 from emulab.model.plan import Plan
+
+_LIBRARY = Path(__file__).parent / "native/libsim.so"
 
 
 def missing_ovs() -> str | None:
@@ -35,7 +38,11 @@ class _Runner(Runner):
 
 class Sim(Engine):
     def faults(self, thorough: bool = True) -> list[str]:
-        return [] if sys.platform == "linux" else ["Linux: emulab needs it; use a virtual machine"]
+        if sys.platform != "linux":
+            return ["Linux: emulab needs it; use a virtual machine"]
+        if not _LIBRARY.exists():
+            return ["the compiled engine sim: not built; install emulab again, with pip"]
+        return []
 
     def capacity(self, side_by_side: bool) -> int:
         return usable_cpus()
