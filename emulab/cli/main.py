@@ -1,5 +1,7 @@
 """The `emulab` command."""
 
+import gc
+import os
 import sys
 from typing import Annotated
 
@@ -64,6 +66,8 @@ def _options(
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin
+    gc.set_threshold(100_000)  # a large plan makes millions of objects, and little garbage
     try:
         app(prog_name="emulab")
     except BadInput as error:

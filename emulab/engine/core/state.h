@@ -20,9 +20,8 @@
 #define MAX_CHOICES 64       /* equal-cost ports that a flow can be spread over */
 #define NEVER 0x7fffffffffffffff
 
-/* One priority of one port. What every frame touches comes first, to share a cache line. */
+/* One priority of one port. Its egress and its ingress side each fill one cache line. */
 struct queue {
-  /* Egress. */
   int64_t bytes, peak, recent_peak;
   int64_t sent_packets, sent_bytes;
   int64_t kmin;
@@ -31,16 +30,16 @@ struct queue {
   uint8_t paused, pause_requested; /* by the neighbour */
   uint8_t discards;                /* the watchdog has it drop all, and ignore pauses */
 
-  /* Ingress: bytes that came in here and still wait in the switch. */
-  uint8_t lossless, pausing;
-  int64_t ingress_bytes, in_headroom;
+  int64_t ingress_bytes, in_headroom; /* that came in here and still wait in the switch */
   int64_t on_credit, freed; /* whose credits are not back yet, and those of them that have left */
+  int64_t pausing_at;
+  uint8_t lossless, pausing;
+  int64_t paused_at, paused_for;
 
   int64_t kmax, pmax;
-  int64_t paused_at, paused_for, pausing_at;
-
   /* Counters. engine/counters.py declares each to Python. */
   int64_t ecn_marks, pfc_pauses, buffer_drops, headroom_drops, watchdog_drops;
+  int64_t padding; /* for speed only */
 };
 
 struct port {

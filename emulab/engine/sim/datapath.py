@@ -1,7 +1,9 @@
 """The simulator's memory, and the calls into its C."""
 
+import contextlib
 import functools
 import math
+import mmap
 import os
 from pathlib import Path
 from typing import Any
@@ -16,8 +18,8 @@ from emulab.model.plan import Plan
 
 LIBRARY = Path(__file__).parent / "native/libsim.so"
 _SLOTS = 2**14  # of the timing wheel
-_EVENTS_IN_A_SLOT = 4
-_CACHE_LINE = 64
+_SLOTS_IN_A_FRAME = 16
+_PORTS_IN_THE_CACHE = 256
 
 bindings.declare(LIBRARY.with_name("sim.h"))
 
@@ -28,21 +30,24 @@ def _library() -> Any:
 
 
 def _slot_bits(plan: Plan) -> int:
-    """A slot should hold a few events, and a turn of the wheel last as long as most crossings."""
+    """A turn of the wheel should outlast most crossings of a link, and a slot hold some events.
+
+    What falls within the open slot is slow to schedule, so a slot is a small part of a frame.
+    """
     frame, ports = plan.scenario.largest_train, plan.fabric.ports
     crossings = sorted(port.latency + wire.frame_seconds(frame, port.rate) for port in ports)
-    used = {port.id: port.rate for path in plan.paths for port in path}
-    gap = wire.frame_seconds(frame, sum(used.values()) or ports[0].rate)
-    seconds = max(2 * crossings[len(ports) * 9 // 10] / _SLOTS, _EVENTS_IN_A_SLOT * gap / 2)
+    payload = min((each.payload for each in plan.connections), default=frame)
+    shortest = wire.frame_seconds(payload, max(port.rate for port in ports))
+    seconds = max(2 * crossings[len(ports) * 9 // 10] / _SLOTS, shortest / _SLOTS_IN_A_FRAME)
     return min(max(math.ceil(math.log2(seconds * PS)), 0), 32)
 
 
-def _aligned(struct: str, count: int) -> tuple[Any, Any]:
-    """Return an array that begins a cache line, and the memory that must be kept for it."""
-    memory = ffi.new("char[]", count * ffi.sizeof(struct) + _CACHE_LINE)
-    start = -int(ffi.cast("uintptr_t", memory)) % _CACHE_LINE
-    part = memoryview(ffi.buffer(memory))[start : start + count * ffi.sizeof(struct)]
-    return ffi.from_buffer(f"{struct}[]", part), memory
+def _array(struct: str, count: int) -> Any:
+    """Return zeros that begin a page. Huge pages spare a large fabric its TLB misses."""
+    memory = mmap.mmap(-1, count * ffi.sizeof(struct), flags=mmap.MAP_PRIVATE)
+    with contextlib.suppress(AttributeError, OSError):  # not every kernel has them
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return ffi.from_buffer(f"{struct}[]", memory)
 
 
 class Simulator(DataPath):
@@ -51,9 +56,9 @@ class Simulator(DataPath):
     def __init__(self, plan: Plan) -> None:
         fabric = plan.fabric
         self.sim = sim = ffi.new("struct sim *")
-        ports, self._memory = _aligned("struct sim_port", len(fabric.ports))
+        ports = _array("struct sim_port", len(fabric.ports))
         buffers = ffi.new("struct buffer[]", len(fabric.switches))
-        responders = ffi.new("struct sim_responder[]", len(plan.connections) + 1)
+        responders = _array("struct sim_responder", len(plan.connections) + 1)
         super().__init__(
             _library(),
             ffi.addressof(sim, "core"),
@@ -65,7 +70,7 @@ class Simulator(DataPath):
             responders=responders,
         )
         sim.ports, sim.buffers, sim.responders = ports, buffers, responders
-        sim.slot_bits = _slot_bits(plan)
+        sim.slot_bits, sim.prefetches = _slot_bits(plan), len(ports) > _PORTS_IN_THE_CACHE
         for port in fabric.ports:
             # A switch's latency, extra_delay and jitter hold packets as a pipeline does.
             if beyond_cable := port.latency + port.flaws.jitter - port.delay:

@@ -21,9 +21,13 @@ INLINE uint64_t flow_key(uint32_t ingress, const struct packet *packet) {
   return (uint64_t)ingress << 40 | kind << 32 | packet->qp;
 }
 
+INLINE size_t first_place(const struct flow_cache *cache, uint64_t key) {
+  return key * 0x9e3779b97f4a7c15 >> cache->shift;
+}
+
 /* Return the flow's place, or the free one that it would take. */
 INLINE struct cached_flow *find_flow(const struct flow_cache *cache, uint64_t key) {
-  size_t place = key * 0x9e3779b97f4a7c15 >> cache->shift;
+  size_t place = first_place(cache, key);
   while (cache->flows[place].key != key && cache->flows[place].key)
     place = (place + 1) & (cache->capacity - 1);
   return &cache->flows[place];

@@ -100,6 +100,8 @@ INLINE void free_frame(frame_t *frame) {
 /* At one instant the core's events go first, then ports that are free, then arrivals, then NICs. */
 enum rank { RANK_PORT_FREE = 1, RANK_ARRIVAL, RANK_SEND };
 
+INLINE enum rank rank_of(const struct wheel_entry *entry) { return (uint32_t)entry->key >> 30; }
+
 INLINE void schedule_packet_event(enum rank rank, uint32_t port, void *item, int64_t at) {
   static const uint32_t kinds[] = {0, EVENT_PORT_FREE, EVENT_ARRIVAL, EVENT_SEND};
   uint32_t order = (uint32_t)rank << 30 | tie_break(state.core, port, at) >> 2;

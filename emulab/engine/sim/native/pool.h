@@ -2,6 +2,7 @@
 #pragma once
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "internal.h"
 
@@ -12,7 +13,7 @@
 #define ASAN_UNPOISON_MEMORY_REGION(address, size)
 #endif
 
-#define BLOCK_BYTES (1 << 18)
+#define BLOCK_BYTES (1 << 21) /* a huge page */
 #define CACHE_LINE 64
 
 /* Spare items, and blocks, are chained through their first word. */
@@ -28,11 +29,14 @@ INLINE void pool_give(struct pool *pool, void *item, size_t size) {
 }
 
 static inline int pool_grow(struct core *core, struct pool *pool, size_t size) {
-  uint8_t *block = aligned_alloc(CACHE_LINE, BLOCK_BYTES);
+  uint8_t *block = aligned_alloc(BLOCK_BYTES, BLOCK_BYTES);
   if (!block) {
     fail(core, ENOMEM);
     return 0;
   }
+#ifdef MADV_HUGEPAGE
+  madvise(block, BLOCK_BYTES, MADV_HUGEPAGE);
+#endif
   __builtin_memcpy(block, &pool->blocks, sizeof pool->blocks);
   pool->blocks = block;
   for (size_t n = (BLOCK_BYTES - CACHE_LINE) / size; n--;)

@@ -68,12 +68,11 @@ void port_free(uint32_t id) {
   own->is_awaited = 0;
   if (eligible && own->port.free_at <= state.fabric->now) {
     uint32_t index = pick_class(&own->scheduler, &own->port, eligible);
-    frame_t *tail = own->tail[index], *frame = tail->next;
-    tail->next = frame->next;
-    if (frame == tail)
+    frame_t *frame = own->fifo[index].head;
+    if (frame == own->fifo[index].tail)
       own->backlogged &= ~(1u << index);
     else
-      __builtin_prefetch(frame->next);
+      __builtin_prefetch(own->fifo[index].head = frame->next);
     struct batch batch = batch_of(frame);
     own->port.queue[index].bytes -= batch.bytes;
     state.fabric->queued -= batch.packets;
@@ -89,9 +88,9 @@ void enqueue(uint32_t id, uint32_t index, frame_t *frame, const struct batch *ba
     transmit(id, index, frame, batch);
     return;
   }
-  frame_t *tail = own->backlogged & bit ? own->tail[index] : frame;
-  frame->next = tail == frame ? frame : tail->next;
-  own->tail[index] = tail->next = frame;
+  struct fifo *fifo = &own->fifo[index];
+  *(own->backlogged & bit ? &fifo->tail->next : &fifo->head) = frame;
+  fifo->tail = frame;
   own->backlogged |= bit;
   own->port.queue[index].bytes += batch->bytes;
   state.fabric->queued += batch->packets;

@@ -2,10 +2,11 @@
 #include <string.h>
 
 #include "frame.h"
-
-#define PREFETCH_AHEAD 8 /* events */
+#include "prefetch.h"
 
 struct simulation state;
+
+_Static_assert(sizeof(struct sim_port) % (2 * CACHE_LINE) == CACHE_LINE, "resize its padding");
 
 static void handle(struct event event, int64_t now) {
   if (event.kind == EVENT_ARRIVAL)
@@ -20,9 +21,9 @@ static void handle(struct event event, int64_t now) {
 
 INLINE void handle_entry(struct wheel *wheel, int64_t now) {
   struct wheel_entry entry = *wheel->next++;
-  if (wheel->end - wheel->next > PREFETCH_AHEAD)
-    __builtin_prefetch(wheel->next[PREFETCH_AHEAD].item);
-  enum rank rank = (uint32_t)entry.key >> 30;
+  if (state.sim->prefetches)
+    prefetch_ahead(wheel);
+  enum rank rank = rank_of(&entry);
   if (rank == RANK_ARRIVAL)
     arrive(entry.item);
   else if (rank == RANK_PORT_FREE)

@@ -6,13 +6,17 @@
 
 struct sim_port {
   struct port port;
-  /* The rest is the simulator's own. */
-  uint32_t backlogged, paused; /* a bit for each queue */
-  uint32_t is_awaited, unused; /* whether an event will come when it is free */
-  struct frame *tail[QUEUES];  /* of a ring, so that the next is the head */
+  /* The rest is the simulator's own. A frame that finds the port free reads one line of it. */
+  uint8_t backlogged, paused; /* a bit for each queue */
+  uint8_t is_awaited;         /* whether an event will come when it is free */
   struct scheduler scheduler;
   int64_t pfc_free_at; /* when its latest PFC frame ends */
-  int64_t padding[4];
+  int64_t padding[5];
+  struct fifo {
+    struct frame *head, *tail; /* while it is backlogged */
+  } fifo[QUEUES];
+  /* With an even count of cache lines, the ports would compete for a few of the cache's sets. */
+  int64_t odd_line[8];
 };
 
 struct sim_responder {
@@ -35,6 +39,7 @@ struct sim {
   struct buffer *buffers;
   struct sim_responder *responders;
   uint32_t slot_bits;     /* a slot of the timing wheel lasts for 2^slot_bits picoseconds */
+  uint32_t prefetches;    /* whether the fabric is too large for the CPU's caches */
   uint32_t tell_of_pause; /* whether Python hears of the next queue that stops */
   int64_t on_links, waiting_packets, slow_path_packets;
   uint8_t frame[65536];

@@ -68,10 +68,13 @@ void wheel_advance(struct core *core, struct wheel *wheel, int64_t limit) {
   wheel->in_use[place / 64] &= ~(1ull << place % 64);
   wheel->slots_in_use--;
   wheel->open_slot = slot;
-  if (count <= FEW)
+  if (count <= FEW) {
+    for (size_t i = 0; i < count; i++)
+      __builtin_prefetch(wheel->sorted[i].item);
     insertion_sort(wheel->sorted, count);
-  else if (reserve(core, &wheel->scratch, &wheel->scratch_capacity, count, sizeof *wheel->scratch))
+  } else if (reserve(core, &wheel->scratch, &wheel->scratch_capacity, count, sizeof *wheel->scratch)) {
     sort(wheel->sorted, wheel->scratch, count);
+  }
   wheel->next = wheel->sorted;
   wheel->end = wheel->sorted + count;
 }
