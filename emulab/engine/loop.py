@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from emulab.engine.captures import Captures
+from emulab.engine.cpu_wait import cpu_wait_wall_seconds
 from emulab.engine.executor import Executor
 from emulab.engine.faults import Faults
 from emulab.engine.network import Network
@@ -47,7 +48,7 @@ class Loop(abc.ABC):
         self._received = datapath.responder_field("bytes")
         self._planned = [each.id for each in plan.connections if plan.bounds[each.job].bytes]
         self._planned_bytes = sum(bound.bytes for bound in plan.bounds.values())
-        self._began_wall = 0.0
+        self._began_wall = self._cpu_wait_before = 0.0
         self._reader = None
         if attempt.is_watched:
             self._reader = Reader(datapath, self._sampler, self._transfers, self._is_valid)
@@ -73,6 +74,7 @@ class Loop(abc.ABC):
         return True
 
     def _start_clock(self) -> None:
+        self._cpu_wait_before = cpu_wait_wall_seconds()
         self._began_wall = time.monotonic()
 
     def _finish(self, status: Status) -> None:
@@ -121,6 +123,7 @@ class Loop(abc.ABC):
             seconds=now,
             wall_seconds=time.monotonic() - self._began_wall,
             began_wall=self._began_wall,
+            cpu_wait_wall_seconds=cpu_wait_wall_seconds() - self._cpu_wait_before,
             jobs=self.records,
             queues=queue_records(datapath),
             connections=list(self._transfers.records()),

@@ -38,7 +38,7 @@ class ControlThread:
         self.overdue: list[Span] = []  # in which the controller owed an answer to a tick
         self._ticks_due: list[int] = []
         self._news: list[PortNews] = []
-        self._remote_busy_until = self._asked_wall = 0.0
+        self._remote_busy_until = self._asked_wall = self.answering_wall_seconds = 0.0
         self._answer_due: float | None = None
         self._lock = threading.Lock()
         self._stopping = False
@@ -116,6 +116,7 @@ class ControlThread:
         if answered:
             with self._lock:
                 assert self._answer_due is not None
+                self.answering_wall_seconds += time.monotonic() - self._asked_wall
                 if (now := lab.pump.now()) > self._answer_due:
                     self.overdue.append(Span(self._answer_due, now))
                 self._answer_due = None

@@ -31,7 +31,6 @@ _TURN_WALL_SECONDS = 0.02  # the longest that the pump runs before Python looks 
 _STILL_WALL_SECONDS = 3.0  # at the plan's dilation, with packets queued and none moving
 _STUCK_WALL_SECONDS = 10.0  # for which an elastic clock waits for packets that never come
 _CYCLE_WALL_SECONDS = 0.2  # between two searches for a deadlock
-_NOTABLE_SHARE = 0.2  # of the wall time, above which a slow plug-in is named
 _LAGGARDS = {"senders": c.LAG_SENDER, "ports": c.LAG_PORT, "PFC gates": c.LAG_PAUSE}
 
 
@@ -161,6 +160,7 @@ class MininetLoop(Loop):
         else:
             counts.in_flight += in_slow_path
         counts.tcp_timeouts, counts.slow_path = self._tcp.timeouts(), shared.slow_sent
+        counts.resent_syns = self._tcp.resent_syns()
         counts.reordered, counts.lost_events = shared.reordered, shared.lost_events
         counts.late_pause_bytes = shared.late_pause_bytes
 
@@ -173,9 +173,8 @@ class MininetLoop(Loop):
         seen.verdict = verdict.judge(
             self._plan.jobs, seen.jobs, self._losses, seen.lost_seconds, seen.counts, seen.seconds
         )
-        share = self._roce.algorithms.wall_seconds / seen.wall_seconds
-        if seen.verdict.reasons and share > _NOTABLE_SHARE:
-            seen.verdict.reasons.append(f"congestion control took {share:.0%} of the wall time")
+        seen.plug_in_wall_seconds = self._roce.algorithms.wall_seconds
+        seen.controller_wall_seconds = self._control.answering_wall_seconds
 
     def _is_valid(self) -> bool:
         """Judge each job's time so far as a whole. Its rounds were judged as they ended."""

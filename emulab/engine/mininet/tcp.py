@@ -183,15 +183,21 @@ class TcpTransfers:
         """The kernel counts them only for a whole host."""
         if self._final:
             return self._final[1]
+        return self._total("TCPTimeouts")
+
+    def resent_syns(self) -> int:
+        return self._total("TCPSynRetrans")
+
+    def _total(self, counter: str) -> int:
         hosts = self._plan.fabric.hosts if self._plan.uses_kernel else ()
-        return sum(_timeouts(self._lab.network.pid_of(host)) for host in hosts)
+        return sum(_count(self._lab.network.pid_of(host), counter) for host in hosts)
 
     def stop_counting(self) -> None:
         """The end of a run cuts the last ACKs off, and the kernel then resends for nothing."""
         self._final = {each: self.counts(each) for each in self._transfers}, self.timeouts()
 
 
-def _timeouts(pid: int) -> int:
+def _count(pid: int, counter: str) -> int:
     lines = Path(f"/proc/{pid}/net/netstat").read_text().splitlines()
     names, values = (line.split() for line in lines if line.startswith("TcpExt:"))
-    return int(values[names.index("TCPTimeouts")])
+    return int(values[names.index(counter)])

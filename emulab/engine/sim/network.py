@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import time
 from typing import Any
 
 from emulab.control.api import PortNews
@@ -25,6 +26,7 @@ class SimNetwork:
         self._fabric = plan.fabric
         self._streams = [streams(plan.scenario, plan.fabric, each) for each in plan.connections]
         self._paths: dict[int, Path | None] = {}
+        self.control_wall_seconds = 0.0  # in ticks and on the slow path
         self.datapath = stack.enter_context(contextlib.closing(Simulator(plan)))
         self.ports = Ports(plan, self.datapath)
         self.control = control_plane(plan, self.ports.calls())
@@ -45,7 +47,9 @@ class SimNetwork:
         return forwarding.turns(self._fabric, self.control.decide, every)
 
     def tick(self, now: float, due: list[int], news: list[PortNews]) -> None:
+        began = time.monotonic()
         self.control.tick(now, due, news)
+        self.control_wall_seconds += time.monotonic() - began
         self._follow_rules()
 
     def idle(self) -> None:
@@ -60,9 +64,11 @@ class SimNetwork:
         if event.kind == c.EVENT_MISS:
             self.datapath.cache(self.control.decide(ingress, stream))
             return
+        began = time.monotonic()
         frame = with_tag(self.datapath.waiting_frame(), stream.vlan)
         for port, queue, dscp in self.control.slow_path(ingress, stream, frame):
             self.datapath.library.sim_output(port.id, queue, dscp)
+        self.control_wall_seconds += time.monotonic() - began
         self._follow_rules()
 
     def _stream(self, event: Any) -> Stream:

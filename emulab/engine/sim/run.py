@@ -119,7 +119,9 @@ class SimLoop(Loop):
                 f"{counts.unaccounted:,} packets vanished with no modelled cause"
             )
         self._network.idle()
-        seen.messages += self._network.control.notes
+        seen.doubts += self._network.control.notes
+        seen.plug_in_wall_seconds = self._roce.algorithms.wall_seconds
+        seen.controller_wall_seconds = self._network.control_wall_seconds
 
 
 def simulate(attempt: Attempt, report: Report) -> Observation:
