@@ -33,6 +33,7 @@ def sound(scenario_file):
         ["jobs.save.class=rdma", "networks.storage={}", "jobs.save.network=storage"],
         ["topology.spines=1", "jobs.train.hosts=[h4, h6]"],
         ["host.pcie.generation=5"],
+        ["nic.timeout=10us"],
         ["switch.mtu=1500", "networks.compute.mtu=1500", "classes.rdma.switch_dscp=26"],
     ],
 )
@@ -48,6 +49,7 @@ def test_a_sound_design_gets_no_warning(sound, settings):
         ("switch.headroom=10kB", "less than the 29.2 kB"),
         ("classes.rdma.switch_dscp=24", "DSCP 26, but the switches expect 24"),
         ("switch.mtu=1500", "up to 4,156 bytes on compute, but the switches take 1,500"),
+        ("nic.timeout=9us", "nic.timeout (9 us) is shorter than the round trip of 9.36 us"),
         ("jobs.save.class=rdma", "save shares the class rdma with train"),
         ("networks.compute.vlan=7", "save shares VLAN 7 with train"),
         ("topology.spines=1", "leaf0 is oversubscribed 4:1"),
@@ -65,3 +67,16 @@ def test_plan_prints_them_and_still_succeeds(sound):
     assert (done.returncode, "warning: leaf0 is oversubscribed" in done.stdout) == (0, True)
     facts = json.loads(warm_emulab("plan", sound, "--set", "topology.spines=1", "--json").stdout)
     assert len(facts["variants"][0]["warnings"]) == 1
+
+
+def test_run_prints_each_once(sound, tmp_path):
+    options = ("--set", "topology.spines=1", "--set", "seeds=2", "--engine", "sim", "--no-report")
+    done = warm_emulab("run", sound, *options, "--out", tmp_path / "out")
+    assert (done.returncode, done.stdout.count("warning: leaf0 is oversubscribed")) == (0, 1)
+
+
+def test_a_tcp_timeout_below_the_round_trip(sound):
+    tcp = ("jobs.save.class=default", "jobs.save.transport=tcp", "engine=mininet")
+    (finding,) = lint(plan_of(sound, *tcp, "topology.link.delay=10us", "tcp.min_timeout=70us"))
+    assert "tcp.min_timeout (70 us) is shorter than the round trip" in finding
+    assert lint(plan_of(sound, *tcp, "topology.link.delay=10us", "tcp.min_timeout=90us")) == []

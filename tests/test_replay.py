@@ -135,7 +135,7 @@ def test_an_older_trace_takes_sizes_from_annotations_and_times_from_their_kernel
     assert (found.jobs["train"].step_us, found.messages) == ([10_500], [])
     found = play(replaying(write_trace(tmp_path / "b.json", *events), 2))
     assert found.jobs["train"].collectives[0].start_us == 100
-    assert "without their kernels" in found.messages[0]
+    assert "without their kernels" in found.fidelity.doubts[0]
 
 
 def test_the_older_samples_replay_with_their_sizes(replaying, sample):

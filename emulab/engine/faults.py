@@ -41,7 +41,7 @@ class Faults:
         self.storms: set[tuple[int, int]] = set()
         self.partition: str | None = None
         self.is_cut_for_good = False
-        self._down: set[int] = set()
+        self.down: set[int] = set()  # ports
         self._cut: set[int] = set()  # connections
         for change in plan.changes:
             timeline.at(change.at, functools.partial(self._apply, change))
@@ -71,7 +71,7 @@ class Faults:
                 )
             elif change.kind in ("down", "up"):
                 datapath.set_down(port.id, is_down := change.kind == "down")
-                (self._down.add if is_down else self._down.discard)(port.id)
+                (self.down.add if is_down else self.down.discard)(port.id)
             else:
                 queue, is_pause = int(change.value or 0), change.kind == "pause"
                 (self.storms.add if is_pause else self.storms.discard)((port.id, queue))
@@ -103,7 +103,7 @@ class Faults:
 
     def _find_partition(self, change: Change, now: float) -> None:
         fabric, connections = self._plan.fabric, self._plan.connections
-        paths = Paths(fabric, self._down)
+        paths = Paths(fabric, self.down)
         cut = [each for each in connections if not paths.connects(*each.ends(fabric))]
         before, self._cut = self._cut, {each.id for each in cut}
         if not cut:

@@ -48,7 +48,7 @@ class Loop(abc.ABC):
         self._received = datapath.responder_field("bytes")
         self._planned = [each.id for each in plan.connections if plan.bounds[each.job].bytes]
         self._planned_bytes = sum(bound.bytes for bound in plan.bounds.values())
-        self._began_wall = self._cpu_wait_before = 0.0
+        self._began_wall = self._cpu_before = self._cpu_wait_before = 0.0
         self._reader = None
         if attempt.is_watched:
             self._reader = Reader(datapath, self._sampler, self._transfers, self._is_valid)
@@ -74,7 +74,7 @@ class Loop(abc.ABC):
         return True
 
     def _start_clock(self) -> None:
-        self._cpu_wait_before = cpu_wait_wall_seconds()
+        self._cpu_before, self._cpu_wait_before = time.thread_time(), cpu_wait_wall_seconds()
         self._began_wall = time.monotonic()
 
     def _finish(self, status: Status) -> None:
@@ -124,6 +124,7 @@ class Loop(abc.ABC):
             wall_seconds=time.monotonic() - self._began_wall,
             began_wall=self._began_wall,
             cpu_wait_wall_seconds=cpu_wait_wall_seconds() - self._cpu_wait_before,
+            cpu_seconds=time.thread_time() - self._cpu_before,
             jobs=self.records,
             queues=queue_records(datapath),
             connections=list(self._transfers.records()),

@@ -150,6 +150,7 @@ class Incident:
 class Verdict:
     reasons: list[str] = field(default_factory=list)  # why it is invalid
     worst_share: float = 0.0  # of any judged time, that the lab lost
+    was_late: bool = False  # by too much
 
     @property
     def is_valid(self) -> bool:
@@ -169,6 +170,7 @@ class Observation:
     plug_in_wall_seconds: float = 0.0  # these three are parts of wall_seconds
     controller_wall_seconds: float = 0.0  # in its apps' ticks, and on sim in the slow path too
     cpu_wait_wall_seconds: float = 0.0
+    cpu_seconds: float = 0.0  # that the thread of the data path used
     skipped_seconds: float = 0.0
     held_wall_seconds: float = 0.0
     lost_seconds: dict[str, float] = field(default_factory=dict)  # by who fell behind

@@ -8,8 +8,10 @@ from emulab.engine.counters import DROP_COUNTERS
 from emulab.engine.faults import Faults
 from emulab.engine.pauses import Pauses
 from emulab.engine.transfers import Transfers
+from emulab.model import delay
 from emulab.model.plan import Plan
-from emulab.units import show_size
+from emulab.model.workload.graph import Connection
+from emulab.units import show_size, show_time
 
 MAX_LISTED = 8
 
@@ -71,8 +73,11 @@ class StallDetector:
             f"{wire.TRANSPORTS[connections[index].transport].noun} {name(index)} failed {how}"
             for index, how in transfers.failed
         ]
+        causes = self._causes()
+        if transfers.failed and not causes:
+            causes = [self._why_unanswered(connections[transfers.failed[0][0]])]
         return [
-            *((self._causes() + failed[:MAX_LISTED]) or ["no packet moves any more"]),
+            *((causes + failed[:MAX_LISTED]) or ["no packet moves any more"]),
             *_some("stuck flows", flows),
             *_some("stuck ports", list(self._ports())),
         ]
@@ -83,6 +88,54 @@ class StallDetector:
         storms = [f"{host} sends a pause storm; switch.watchdog would contain it" for host in hosts]
         cycle = self._deadlock(min(self.patience, self._plan.scenario.nic.timeout) / 2)
         return [*storms, *filter(None, (self._faults.partition, cycle))]
+
+    def _why_unanswered(self, connection: Connection) -> str:
+        """Say why a connection that has given up got no ACK."""
+        scenario, path = self._plan.scenario, self._plan.paths[connection.id]
+        key, timeout = "tcp.min_timeout", scenario.tcp.min_timeout
+        packet = scenario.mtu(connection.network)
+        if connection.is_rdma:
+            key, timeout = "nic.timeout", scenario.nic.timeout
+            packet = wire.largest_frame(connection.payload) - wire.ETHERNET_HEADER
+        trip = delay.round_trip(path, path, connection.payload)
+        if connection.is_rdma and trip > timeout * (scenario.nic.retries + 1):
+            return (
+                f"the round trip of {show_time(trip)} outlasts {key} ({show_time(timeout)}) with "
+                f"all its retries; raise {key}"
+            )
+        cause, count = max(self._drops(packet).items(), key=lambda each: each[1])
+        if count:
+            return f"{count:,} packets were dropped {cause}"
+        return (
+            f"no packet was dropped, but queues or pauses held some for longer than {key} "
+            f"({show_time(timeout)}) with all its retries; raise {key}"
+        )
+
+    def _drops(self, packet: int) -> dict[str, int]:
+        """Count the drops by their cause and its way out. The senders' packets are this large."""
+        scenario, fabric, datapath = self._plan.scenario, self._plan.fabric, self._datapath
+        on_links = datapath.port_field("link_drops")
+        dead = max(sorted(self._faults.down), key=on_links.__getitem__, default=None)
+        if (mtu := scenario.switch.mtu) and packet > mtu:
+            link = f"for exceeding switch.mtu ({mtu:,}); raise it to {packet:,}"
+        elif dead is not None and on_links[dead]:
+            link = (
+                f"by links, and {fabric.label(fabric.ports[dead])} is down: no app rerouted before "
+                "the retries ran out; see controller.apps and controller.detection"
+            )
+        else:
+            link = "by links that lose packets or were down; raise nic.retries"
+        in_queues = {
+            "buffer_drops": "by full lossy queues; use PFC, or raise nic.retries or nic.timeout",
+            "headroom_drops": "for want of headroom; set switch.headroom to auto",
+            "watchdog_drops": "by the PFC watchdog; raise nic.retries or nic.timeout",
+        }
+        by_rule = "since no rule forwards them; controller.apps replaces the shipped list of apps"
+        return {
+            link: int(on_links.sum()),
+            by_rule: int(datapath.port_field("rule_drops").sum()),
+            **{words: int(datapath.queue_field(field).sum()) for field, words in in_queues.items()},
+        }
 
     def _ports(self) -> Iterator[str]:
         fabric = self._plan.fabric

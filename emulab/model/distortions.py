@@ -21,8 +21,12 @@ def distortions(load: Load, jobs: Sequence[Job], bounds: Mapping[str, Bound]) ->
         step = bounds[job.trigger.of if job.trigger else job.name].round_seconds
         causes = [*_below_buffer(load, job), *_below_round_trip(load, job)]
         causes += [*_delays(job, bounds[job.name]), *_timeouts(load, job, step)]
+        causes += _drive_latency(load, job, bounds[job.name])
         if causes:
-            yield f"{job.name} {MARK} of {show_scale(job.scale)}: {'; '.join(causes)}"
+            yield (
+                f"{job.name} {MARK} of {show_scale(job.scale)}: {'; '.join(causes)}; "
+                "use a larger scale"
+            )
 
 
 def is_distortion(note: str) -> bool:
@@ -78,6 +82,17 @@ def _below_round_trip(load: Load, job: Job) -> Iterator[str]:
 def _delays(job: Job, bound: Bound) -> Iterator[str]:
     if not job.trigger and bound.delay_seconds > MAX_DELAY_SHARE * bound.round_seconds:
         yield f"the links' delays make up {bound.delay_seconds / bound.round_seconds:.0%} of a step"
+
+
+def _drive_latency(load: Load, job: Job, bound: Bound) -> Iterator[str]:
+    """At full size, further requests are under way while one waits."""
+    name = getattr(load.scenario.jobs[job.name], "storage", None)
+    latency = load.scenario.storage[name].device.latency if name else 0.0
+    if latency > MAX_DELAY_SHARE * bound.round_seconds > 0:
+        yield (
+            f"the drives' latency of {show_time(latency)} makes up "
+            f"{latency / bound.round_seconds:.0%} of a {job.traits.round_name}"
+        )
 
 
 def _timeouts(load: Load, job: Job, step: float) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from emulab import wire
+from emulab.model import delay
 from emulab.model.loads import expected_loads
 from emulab.model.plan import Plan
 from emulab.model.topology.buffers import ecn_thresholds, headroom, shared_pool
@@ -18,7 +19,7 @@ _HOST_MENDS = {"PCIe": "use a wider or newer slot", "NUMA": "move the NIC to its
 def lint(plan: Plan) -> list[str]:
     checks = (
         *(_lossy_rdma, _late_marks, _short_headroom, _other_dscp, _small_mtu),
-        *(_mixed_storage, _narrow_tier, _slow_hosts),
+        *(_short_timeouts, _mixed_storage, _narrow_tier, _slow_hosts),
     )
     return list(dict.fromkeys(finding for check in checks for finding in check(plan)))
 
@@ -111,6 +112,35 @@ def _small_mtu(plan: Plan) -> Iterator[str]:
                 f"NICs send packets of up to {size:,} bytes on {each.network}, but the switches "
                 f"take {mtu:,}: small messages pass, and large ones never arrive; raise "
                 f"switch.mtu, or set networks.{each.network}.mtu to {mtu}"
+            )
+
+
+def _short_timeouts(plan: Plan) -> Iterator[str]:
+    scenario = plan.scenario
+    frame = scenario.largest_frame
+    slowest_hop = max(p.latency + wire.frame_seconds(frame, p.rate) for p in plan.fabric.ports)
+    longest = 2 * slowest_hop * max(map(len, plan.paths), default=0)
+    for key, timeout, is_rdma in (
+        ("nic.timeout", scenario.nic.timeout, True),
+        ("tcp.min_timeout", scenario.tcp.min_timeout, False),
+    ):
+        if timeout >= longest:  # spares a large plan the search
+            continue
+        trips = (
+            (delay.round_trip(path, path, each.payload), each.src, each.dst)
+            for each, path in zip(plan.connections, plan.paths, strict=True)
+            if each.is_rdma == is_rdma
+        )
+        trip, src, dst = max(trips, default=(0.0, "", ""))
+        if timeout < trip:
+            effect = (
+                "senders resend what is not lost, and may run out of retries"
+                if is_rdma
+                else "TCP's timeout then follows the round trip, and a growing queue can set it off"
+            )
+            yield (
+                f"{key} ({show_time(timeout)}) is shorter than the round trip of {show_time(trip)} "
+                f"from {src} to {dst}: {effect}; raise {key}"
             )
 
 

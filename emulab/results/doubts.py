@@ -1,31 +1,179 @@
 """The shortcuts of the model that a run may have felt. Each doubt names one, and the way out."""
 
-from collections.abc import Iterator
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-from emulab.engine.observation import Observation
+from emulab import wire
+from emulab.engine.observation import Observation, RoundRecord, Span
 from emulab.model.distortions import is_distortion
 from emulab.model.plan import Plan
+from emulab.model.topology.buffers import headroom, shared_pool
+from emulab.model.topology.fabric import Port
+from emulab.model.workload.graph import Connection, Job
+from emulab.results.contention import NOTABLE, Contention, Hop
+from emulab.results.mininet_doubts import app_with, mininet_doubts
+from emulab.scenario.fields import NVLINK
+from emulab.units import show_size, show_time
+
+# The least that NCCL's own model adds to a collective: baseLat of Ring with LL, in graph/tuning.cc.
+LAUNCH_SECONDS = 6.6e-6
+
+
+def planned_doubts(plan: Plan) -> list[str]:
+    """Return the plan's notes that are doubts: what a replay assumes, or a scale distorts."""
+    assumed = {f"{job.name} {note}" for job in plan.jobs for note in job.notes}
+    return [note for note in plan.notes if note in assumed or is_distortion(note)]
 
 
 def doubts(plan: Plan, seen: Observation) -> list[str]:
-    found = [*seen.doubts, *filter(is_distortion, plan.notes)]
-    if seen.jobs:
-        found += [doubt for check in (_trains, _scaled_control) for doubt in check(plan, seen)]
-    return list(dict.fromkeys(found))
+    if not seen.jobs:
+        return []
+    checks = [_trains, _scale, _launches, _idle_nics, _shared_headroom, _lost_pauses, _packet_ins]
+    if plan.scenario.engine != "sim":
+        checks.append(mininet_doubts)
+    found = [doubt for check in checks for doubt in check(plan, seen)]
+    return list(dict.fromkeys([*planned_doubts(plan), *found, *seen.doubts]))
+
+
+def _total(seen: Observation, *counters: str) -> int:
+    return sum(queue.counts[each] for queue in seen.queues for each in counters)
 
 
 def _trains(plan: Plan, seen: Observation) -> Iterator[str]:
-    if plan.train_packets > 1 and any(
-        q.counts["buffer_drops"] or q.counts["headroom_drops"] for q in seen.queues
-    ):
-        yield "buffers overflowed, and then trains can double a time; run it without them"
+    def one_train(_: Connection, hop: Hop) -> float:
+        return wire.frame_seconds(plan.scenario.largest_train, hop.port.rate)
+
+    if plan.train_packets == 1:
+        return
+    if _total(seen, "buffer_drops", "headroom_drops"):
+        effect = "buffers overflowed, and then trains can double a time"
+    elif exposure := Contention(plan, seen).worst(one_train):
+        effect = f"flows took turns by whole trains, so {exposure}"
+    elif _total(seen, "pfc_pauses"):
+        effect = "trains hardly move the times here, but can put the count of pauses off by 70%"
+    else:
+        return
+    yield f"{effect}; run it without clock.train"
 
 
-def _scaled_control(plan: Plan, seen: Observation) -> Iterator[str]:
-    slowed = {c.job for c, own in zip(plan.connections, seen.connections, strict=True) if own.cnps}
-    for job in plan.jobs:
-        if job.scale < 1 and job.traits.is_stepped and job.name in slowed:
+def _scale(plan: Plan, seen: Observation) -> Iterator[str]:
+    if not (scaled := [job.name for job in plan.jobs if job.scale < 1]):
+        return
+    way_out = "run a second scale to see whether the figures hold"
+    records = zip(plan.connections, seen.connections, strict=False)
+    notified = {connection.job for connection, record in records if record.cnps}
+    if slowed := [name for name in scaled if name in notified]:
+        yield (
+            f"congestion control slowed {' and '.join(slowed)}, and its timers do not shrink with "
+            f"the scale; {way_out}"
+        )
+    if _total(seen, "pfc_pauses", "buffer_drops"):
+        yield (
+            f"a buffer filled, and buffers do not shrink with the scale of {scaled[0]}, so a wait "
+            f"in one counts for too much; {way_out}"
+        )
+
+
+def _covered(spans: Iterable[Span]) -> float:
+    """Return the time in which at least one of them is under way."""
+    total = until = 0.0
+    for span in sorted(spans):
+        total += max(span.end - max(span.start, until), 0.0)
+        until = max(until, span.end)
+    return total
+
+
+def _launch_share(job: Job, record: RoundRecord) -> float:
+    """Collectives that run side by side pay for their launches together."""
+    spans = [span for span in record.measures.values() if span.seconds > 0]
+    if not (spans and record.seconds):
+        return 0.0
+    in_series = _covered(spans) / statistics.fmean(span.seconds for span in spans)
+    return in_series * LAUNCH_SECONDS * job.scale / record.seconds
+
+
+def _launches(plan: Plan, seen: Observation) -> Iterator[str]:
+    for job in (job for job in plan.jobs if job.traits.is_stepped):
+        rounds = seen.jobs[job.name].rounds[job.warm_up :]
+        if (share := max((_launch_share(job, each) for each in rounds), default=0.0)) > NOTABLE:
             yield (
-                f"congestion control slowed {job.name}, and its timers do not shrink with the "
-                "scale; run a second scale to see whether the figures hold"
+                f"a collective's launch and reduction take no time, but NCCL needs at least "
+                f"{show_time(LAUNCH_SECONDS)} for each, which would add up to {share:.0%} to a "
+                f"{job.traits.round_name} of {job.name}; read its times as the network's part alone"
             )
+
+
+def _idle_nics(plan: Plan, seen: Observation) -> Iterator[str]:
+    fabric = plan.fabric
+    if NVLINK not in fabric.networks:
+        return
+    senders: dict[tuple[str, str], set[Port]] = defaultdict(set)  # by job and network
+    for connection, path in zip(plan.connections, plan.paths, strict=True):
+        senders[connection.job, connection.network].add(path[0])
+    sent: dict[int, int] = defaultdict(int)
+    for queue in seen.queues:
+        sent[queue.port] += queue.sent_bytes
+    in_servers = {
+        j.name: j for j in plan.jobs if j.traits.is_stepped and (j.name, NVLINK) in senders
+    }
+    for (name, network), used in senders.items():
+        if network == NVLINK or name not in in_servers:
+            continue
+        nics = {nic for host in in_servers[name].hosts for nic in fabric.nics_of(host, network)}
+        busiest = max(sent[nic.id] * 8 / nic.rate for nic in used)
+        if 2 * len(used) <= len(nics) and busiest > NOTABLE * seen.seconds:
+            yield (
+                f"the collectives of {name} leave their servers by {len(used):,} of {len(nics):,} "
+                f"NICs, where NCCL would use all; set jobs.{name}.channels to the NICs of a server"
+            )
+
+
+def _shared_headroom(plan: Plan, seen: Observation) -> Iterator[str]:
+    """The pool's size matters only at a switch whose buffer has paused or dropped."""
+    scenario, fabric = plan.scenario, plan.fabric
+    lossless = {each.pfc_priority for each in scenario.classes.values() if each.pfc}
+    carried: dict[str, set[int]] = defaultdict(set)
+    full: dict[str, None] = {}
+    for queue in seen.queues:
+        if not (port := fabric.ports[queue.port]).is_nic:
+            carried[port.node] |= {queue.queue} & lossless
+            if queue.counts["pfc_pauses"] or queue.counts["buffer_drops"]:
+                full[port.node] = None
+    for switch in full:
+        once = sum(headroom(scenario, port) for port in fabric.ports_of[switch])
+        more, pool = (len(carried[switch]) - 1) * once, shared_pool(scenario, fabric, switch)
+        if more > NOTABLE * pool:
+            yield (
+                f"the buffer of {switch} filled, and its {len(carried[switch])} lossless classes "
+                "have headroom set aside only once; if your switch reserves it for each class, "
+                f"take {show_size(more)} ({more / pool:.0%} of the shared pool) off switch.buffer"
+            )
+            return
+
+
+def _lost_pauses(plan: Plan, seen: Observation) -> Iterator[str]:
+    """A pause and its resume are a frame each."""
+    ports = plan.fabric.ports
+    later: dict[int, float] = defaultdict(float)
+    for change in plan.changes:
+        if change.kind == "loss" and change.at < seen.seconds:
+            later |= {port.id: max(later[port.id], change.value or 0.0) for port in change.ports}
+    expected = sum(
+        2 * queue.counts["pfc_pauses"] * max(ports[queue.port].flaws.loss, later[queue.port])
+        for queue in seen.queues
+    )
+    if expected >= 1:
+        yield (
+            f"PFC frames are never lost, but links that lose so many packets would have lost about "
+            f"{expected:,.0f} of them; read the drops and times as lower bounds"
+        )
+
+
+def _packet_ins(plan: Plan, seen: Observation) -> Iterator[str]:
+    if seen.counts.slow_path and (app := app_with(plan, rb"EventOFPPacketIn")):
+        yield (
+            f"{app} answers packet-ins, which takes next to no emulated time, so a flow's first "
+            "packets come sooner than under a real controller; install the rules before the "
+            "traffic starts, or add your controller's response time to those flows"
+        )

@@ -271,6 +271,7 @@ class Run(Part):
     messages: list[str] = []
     wall_seconds: float
     setup_wall_seconds: float = 0.0
+    wall_remark: str | None = None  # why it took far longer than planned
     emulated_us: float = 0.0
     scenario: dict[str, Any]
     fidelity: Fidelity

@@ -8,13 +8,13 @@ from typing import Any
 from emulab import __version__
 from emulab.engine.counters import DROP_COUNTERS, OTHER_COUNTERS
 from emulab.engine.observation import Observation
-from emulab.model.distortions import is_distortion
 from emulab.model.lint import lint
 from emulab.model.plan import Plan
 from emulab.model.workload.graph import Checkpointing
 from emulab.results import format as fmt
 from emulab.results.answers import with_figures
-from emulab.results.doubts import doubts
+from emulab.results.diagnosis import why_invalid, why_slow
+from emulab.results.doubts import doubts, planned_doubts
 from emulab.results.fabric import events, measured_links
 from emulab.results.jobs import job_result
 from emulab.results.metrics import us
@@ -54,7 +54,8 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
             f"the run ended before this event at {show_time(missed[0].at)}: {missed[0].text}"
         )
     jobs = {job.name: job_result(plan, job, seen, notes) for job in plan.jobs}
-    planned = [note for note in plan.notes if not is_distortion(note)]
+    doubted = planned_doubts(plan)
+    planned = [note for note in plan.notes if note not in doubted]
     names = {each.pfc_priority: name for name, each in plan.scenario.classes.items()}
     samples = seen.samples
     return fmt.Run(
@@ -65,6 +66,7 @@ def summarise(plan: Plan, seen: Observation) -> fmt.Run:
         messages=[*seen.messages, *planned, *notes],
         wall_seconds=round(seen.wall_seconds, 3),
         setup_wall_seconds=round(seen.setup_wall_seconds, 3),
+        wall_remark=why_slow(plan, seen),
         emulated_us=us(seen.seconds),
         scenario=plan.scenario.settings(),
         fidelity=_fidelity(plan, seen),
@@ -109,7 +111,9 @@ def _mean_dilation(seen: Observation) -> int:
 
 
 def _fidelity(plan: Plan, seen: Observation) -> fmt.Fidelity:
-    reasons = seen.verdict.reasons if seen.jobs else ["nothing was measured"]
+    reasons = [*seen.verdict.reasons, *why_invalid(plan, seen)]
+    if not seen.jobs:
+        reasons = ["nothing was measured"]
     is_elastic = plan.scenario.engine == "sim" or plan.is_elastic
     has_credits = any(map(plan.scenario.has_credits, plan.fabric.networks))
     return fmt.Fidelity(

@@ -99,7 +99,7 @@ def judge(
     reasons = []
     if worst.share > TOLERANCE:
         reasons.append(
-            f"the machine did not keep up with the clock: in {worst.name} it lost "
+            f"the lab did not keep up with the clock: in {worst.name} it lost "
             f"{show_time(worst.lost)} of {show_time(worst.seconds)} ({worst.share:.1%}; the limit "
             f"is {TOLERANCE:.0%}), mostly because {max(lost_by, key=lost_by.__getitem__)} were late"
         )
@@ -109,4 +109,4 @@ def judge(
         "events were lost between the switch and the pump": counts.lost_events,
     }
     reasons += [f"{count:,} {fault}" for fault, count in faults.items() if count]
-    return Verdict(reasons, worst.share)
+    return Verdict(reasons, worst.share, was_late=worst.share > TOLERANCE)

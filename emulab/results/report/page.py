@@ -23,15 +23,6 @@ def _hot_queues(run: Run) -> list[Queue]:
     return of_switches[:MAX_QUEUES]
 
 
-def _warnings(runs: Sequence[Run]) -> dict[str, list[str]]:
-    """Return each warning about a design, with the variants that it holds for."""
-    found: dict[str, list[str]] = {}
-    for name, (run, *_) in summary.by_variant(runs).items():
-        for warning in run.warnings:
-            found.setdefault(warning, []).append(name)
-    return found
-
-
 def _as_yaml(settings: object) -> str:
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     text: str = yaml.dump(
@@ -63,7 +54,7 @@ def render_page(result: Result, real: Sequence[Pairing] = ()) -> bytes:
         "count": "{:,.0f}".format,
         "yaml": _as_yaml,
         "name": summary.run_name,
-        "remarks": summary.remarks,
+        "notices": summary.notices,
         "sweep_lines": summary.sweep_lines,
         "holdup": lambda holdup, name: causes.holdup_words(name, holdup),
         "hot_queues": _hot_queues,
@@ -86,7 +77,8 @@ def render_page(result: Result, real: Sequence[Pairing] = ()) -> bytes:
         real=real,
         answers=(panels := answers.answer_bars(result.runs, "svg")) and _inline(panels),
         differences=differences(result.runs),
-        warnings=_warnings(result.runs),
+        warnings=summary.warnings(result.runs),
+        doubts=summary.doubts(result.runs),
         bars=(bars := breakdown.time_bars(result.runs, "svg")) and _inline(bars),
         findings=[
             (name, line) for name, (run, *_) in variants.items() for line in causes.findings(run)

@@ -126,6 +126,9 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         ("status", [_words([run.status for run in seeds]) for seeds in variants]),
         ("verdict", [_words([run.fidelity.verdict for run in seeds]) for seeds in variants]),
     ]
+    if any(run.fidelity.doubts for run in runs):
+        most = (max(len(run.fidelity.doubts) for run in seeds) for seeds in variants)
+        standing.append(("doubts", [Cell(str(count)) for count in most]))
     if len(variants) < len(runs):
         counts = [Cell(f"{len(seeds)} seeds" if seeds[1:] else "1 seed") for seeds in variants]
         standing.append(("median of", counts))
@@ -145,18 +148,49 @@ def is_sound(run: Run) -> bool:
     return run.is_sound
 
 
-def remarks(run: Run) -> list[str]:
-    """Return what a reader must know before using this run's numbers."""
+def notices(run: Run) -> list[str]:
+    """Return how it ended, if not well, and its messages."""
     lines = [] if run.status == "complete" else [f"{run.status} at {show_us(run.emulated_us)}"]
     lines += run.messages
     lines += [f"at {show_us(e.at_us)} {e.what}" for e in run.events if "watchdog" in e.what][:1]
     lines += [f"invalid: {reason}" for reason in run.fidelity.reasons]
     if run.fidelity.reasons and run.status == "complete":
-        pinned = run.scenario.get("clock", {}).get("dilation", "auto") != "auto"
-        way_out = "raise clock.dilation or set it to auto" if pinned else "free a CPU and run again"
-        warning = "do not use these numbers"
-        lines.append(f"{warning}; {way_out}" if run.engine == "mininet" else warning)
-    return lines + [f"doubt: {doubt}" for doubt in run.fidelity.doubts]
+        lines.append("do not use these numbers")
+    return [*lines, run.wall_remark] if run.wall_remark else lines
+
+
+def remarks(run: Run) -> list[str]:
+    """Return what a reader must know before using this run's numbers."""
+    return [*notices(run), *(f"doubt: {doubt}" for doubt in run.fidelity.doubts)]
+
+
+def shared_lines(runs: Sequence[Run], lines: Callable[[Run], list[str]]) -> list[tuple[str, str]]:
+    """Return each line once, after the name of the runs that it holds for."""
+    holders: dict[str, list[Run]] = {}
+    for run in runs:
+        for line in lines(run):
+            holders.setdefault(line, []).append(run)
+    variants = by_variant(runs)
+
+    def name(some: list[Run]) -> str:
+        if len(some) == len(runs) and len(variants) > 1:
+            return "all variants"
+        return "; ".join(
+            variant
+            if len(own) == len(variants[variant])
+            else f"{variant}, seed {', '.join(str(run.seed) for run in own)}"
+            for variant, own in by_variant(some).items()
+        )
+
+    return [(name(some), line) for line, some in holders.items()]
+
+
+def doubts(runs: Sequence[Run]) -> list[tuple[str, str]]:
+    return shared_lines(runs, lambda run: run.fidelity.doubts)
+
+
+def warnings(runs: Sequence[Run]) -> list[tuple[str, str]]:
+    return shared_lines(runs, lambda run: run.warnings)
 
 
 def sweep_lines(job: JobResult) -> Iterator[str]:

@@ -12,11 +12,13 @@ from emulab.results.format import Run
 from emulab.results.report.causes import findings
 from emulab.results.report.summary import (
     by_variant,
+    doubts,
     is_sound,
-    remarks,
+    notices,
     run_name,
     sections,
     sweep_lines,
+    warnings,
 )
 
 _GAP = 2  # between columns
@@ -72,5 +74,8 @@ def print_runs(console: Console, runs: Sequence[Run]) -> None:
             console.print(Text(f"{name}: captured {capture.file}"), soft_wrap=True)
         for line in findings(run) if run is by_variant(runs)[run.variant][0] else ():
             console.print(Text(f"{name}: {line}"), soft_wrap=True)
-        for remark in remarks(run):
-            console.print(Text(f"{name}: {remark}", style=style), soft_wrap=True)
+        for notice in notices(run):
+            console.print(Text(f"{name}: {notice}", style=style), soft_wrap=True)
+    for label, lines_of in (("warning", warnings), ("doubt", doubts)):
+        for name, line in lines_of(runs):
+            console.print(Text(f"{name}: {label}: {line}", style="yellow"), soft_wrap=True)

@@ -1,0 +1,91 @@
+"""Which of a run's reported times passed through a port that flows competed for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from emulab.engine.observation import Observation, QueueRecord
+from emulab.model.plan import Plan
+from emulab.model.topology.fabric import Port
+from emulab.model.workload.graph import Connection, Job
+from emulab.units import show_time
+
+NOTABLE = 0.05  # of a time; a shortcut that can move it by less raises no doubt
+_IDLE_FRAMES = 2  # the most that a queue holds while nothing competes
+
+Link = tuple[str, str]  # from a node to its neighbour; parallel links count as one
+
+
+@dataclass(frozen=True)
+class Hop:
+    """A port that several connections share. At a switch, a queue has built up at it."""
+
+    port: Port
+    queues: list[QueueRecord]
+    jitter_before: float  # of the links that lead up to it
+
+
+class Exposure(NamedTuple):
+    what: str
+    seconds: float
+    error: float
+
+    def __str__(self) -> str:
+        return f"{self.what} ({show_time(self.seconds)}) may be off by {show_time(self.error)}"
+
+
+class Contention:
+    def __init__(self, plan: Plan, seen: Observation) -> None:
+        self._plan, self._seen, fabric = plan, seen, plan.fabric
+        self._queues: dict[Link, list[QueueRecord]] = defaultdict(list)
+        for queue in seen.queues:
+            port = fabric.ports[queue.port]
+            self._queues[port.node, fabric.peer(port).node].append(queue)
+        self._ways = {
+            own: list(pairwise(self._nodes(own, record.path)))
+            for own, record in zip(plan.connections, seen.connections, strict=False)
+            if record.packets and record.path
+        }
+        self._users = Counter(link for way in self._ways.values() for link in way)
+        self.hops = {own: list(self._shared_hops(way)) for own, way in self._ways.items()}
+
+    def _nodes(self, connection: Connection, switches: tuple[str, ...]) -> tuple[str, ...]:
+        src, dst = connection.ends(self._plan.fabric)
+        return src.node, *switches, dst.node
+
+    def _shared_hops(self, way: list[Link]) -> Iterator[Hop]:
+        idle, jitter = _IDLE_FRAMES * self._plan.scenario.largest_frame, 0.0
+        for link in filter(self._queues.__contains__, way):
+            queues = self._queues[link]
+            port = self._plan.fabric.ports[queues[0].port]
+            has_queued = sum(queue.peak_bytes for queue in queues) > idle
+            if self._users[link] > 1 and (port.is_nic or has_queued):
+                yield Hop(port, queues, jitter)
+            jitter += port.flaws.jitter
+
+    def worst(self, error_at: Callable[[Connection, Hop], float]) -> Exposure | None:
+        """Return the time that these errors, summed along a path, move most, if that is notable."""
+        errors = {
+            own.id: sum(error_at(own, hop) for hop in hops) for own, hops in self.hops.items()
+        }
+        exposures = (each for job in self._plan.jobs for each in self._exposures(job, errors))
+        notable = (each for each in exposures if each.error > NOTABLE * each.seconds > 0)
+        return max(notable, key=lambda each: each.error / each.seconds, default=None)
+
+    def _exposures(self, job: Job, errors: dict[int, float]) -> Iterator[Exposure]:
+        own = (errors[each.id] for each in self.hops if each.job == job.name)
+        if not (most := max(own, default=0.0)):
+            return
+        for record in self._seen.jobs[job.name].rounds[job.warm_up :]:
+            if job.flows and not job.traits.times_rounds:
+                for place, span in record.measures.items():
+                    flow, connection = job.flows[place]
+                    what = f"the flow {flow.src}>{flow.dst} of {job.name}"
+                    yield Exposure(what, span.seconds, errors.get(connection, 0.0))
+            elif job.traits.times_rounds:
+                yield Exposure(f"a {job.traits.round_name} of {job.name}", record.seconds, most)
+            else:
+                for span in record.measures.values():
+                    yield Exposure(f"a {job.traits.round_name} of {job.name}", span.seconds, most)

@@ -1,0 +1,159 @@
+"""The shortcuts that only the Mininet engine takes."""
+
+import re
+from collections.abc import Iterator
+
+from emulab import shipped, wire
+from emulab.engine.observation import Observation
+from emulab.model.plan import Plan
+from emulab.model.topology.buffers import headroom
+from emulab.model.workload.graph import Connection
+from emulab.results.contention import NOTABLE, Contention, Hop
+from emulab.units import show_size, show_time
+
+_PFC_FRAME = 60  # bytes, the least that Ethernet allows without its FCS
+_PFC_WAIT_FRAMES = 3  # one that the pause waits behind, one being sent, and the one that asked
+_WALL_CLOCK_TCP = ("cubic", "bbr")
+_WALL_CLOCK_USES = {
+    "acts from a thread of its own": rb"\b(?:hub\.spawn|Thread|Timer)\w*\(",
+    "uses meters": rb"OFPMeterMod",
+    "sets rule timeouts": rb"(?:idle|hard)_timeout\s*=\s*(?!0\b)\w",
+    "reads the durations of rules": rb"\.duration_n?sec\b",
+}
+
+
+def app_with(plan: Plan, pattern: bytes) -> str | None:
+    """Name the first of the user's apps whose source matches."""
+    own = (path for path in plan.scenario.controller.app_files() if path.is_file())
+    for path in own:
+        if path not in shipped.controllers().values() and re.search(pattern, path.read_bytes()):
+            return path.name
+    return None
+
+
+def mininet_doubts(plan: Plan, seen: Observation) -> Iterator[str]:
+    contention = Contention(plan, seen)
+    can_use_sim = not (plan.uses_kernel or plan.scenario.controller.remote)
+    way_out = "use --engine sim" if can_use_sim else "compare with RoCE on --engine sim"
+    for effect in (
+        *_clumps(plan, contention),
+        *_round_robin(plan, contention),
+        *_jitter(contention),
+        *_instant_pauses(plan, seen),
+        *_apps(plan, seen),
+    ):
+        yield f"on Mininet {effect}; {way_out}"
+    yield from _kernel(plan, seen)
+    yield from _wall_clock(plan, seen)
+
+
+def _clumps(plan: Plan, contention: Contention) -> Iterator[str]:
+    if plan.keeps_pace:
+        clump = plan.burst_seconds
+    elif plan.times_small_messages:  # then frames go singly
+        return
+    else:
+        clump = plan.burst_seconds / 2
+    if exposure := contention.worst(lambda _, hop: 0.0 if hop.port.is_nic else clump):
+        yield f"frames leave a congested port in clumps of {show_time(clump)}, so {exposure}"
+
+
+def _round_robin(plan: Plan, contention: Contention) -> Iterator[str]:
+    """A class's turn is one frame for each time that the lightest weight goes into its own."""
+    classes = plan.scenario.classes
+    used = (classes[each.traffic_class] for each in plan.connections)
+    weights = {each.pfc_priority: each.weight for each in used if not each.strict}
+    lightest = min(weights.values(), default=1)
+
+    def further_wait(connection: Connection, hop: Hop) -> float:
+        own = classes[connection.traffic_class]
+        if own.strict or hop.port.is_nic:
+            return 0.0
+        others = {queue.queue for queue in hop.queues} & (weights.keys() - {own.pfc_priority})
+        frames = sum(weights[each] / lightest - 1 for each in others)
+        return frames * wire.frame_seconds(plan.scenario.largest_train, hop.port.rate)
+
+    if exposure := contention.worst(further_wait):
+        yield f"a weighted class waits for the whole turn of a heavier one, so {exposure}"
+
+
+def _jitter(contention: Contention) -> Iterator[str]:
+    """It matters if it would change who comes first, or a depth that a switch acts on."""
+    if exposure := contention.worst(lambda _, hop: hop.jitter_before):
+        yield f"jitter does not move a packet's arrival at a queue, so {exposure}"
+        return
+    for hop in (hop for hops in contention.hops.values() for hop in hops):
+        swing = hop.jitter_before * hop.port.rate / 8
+        for queue in hop.queues:
+            if (queue.counts["ecn_marks"] or queue.drops) and swing > NOTABLE * queue.peak_bytes:
+                yield (
+                    f"jitter does not move queues, but would move one of {hop.port.node} by about "
+                    f"{show_size(swing)} of {show_size(queue.peak_bytes)}, and its marks or drops"
+                )
+                return
+
+
+def _instant_pauses(plan: Plan, seen: Observation) -> Iterator[str]:
+    scenario, fabric = plan.scenario, plan.fabric
+    pausing = [(fabric.ports[q.port], n) for q in seen.queues if (n := q.counts["pfc_pauses"])]
+    for port, pauses in pausing:
+        needed = 2 * port.delay * port.rate / 8 + _PFC_WAIT_FRAMES * scenario.largest_frame
+        if not port.is_nic and headroom(scenario, port) < needed:
+            yield (
+                f"a PFC frame waits for no other, so {port.node} may drop too few packets for want "
+                f"of headroom, of which it has less than {show_size(needed)}"
+            )
+            return
+        seconds = 2 * pauses * wire.frame_seconds(_PFC_FRAME, port.rate)
+        if seconds > NOTABLE * seen.seconds:
+            yield (
+                f"PFC frames take no time, but would fill {seconds / seen.seconds:.0%} of the link "
+                f"{fabric.label(port)}"
+            )
+            return
+
+
+def _apps(plan: Plan, seen: Observation) -> Iterator[str]:
+    for what, pattern in _WALL_CLOCK_USES.items():
+        if app := app_with(plan, pattern):
+            yield f"{app} {what}, and that goes by the wall clock, not by emulated time"
+    app = app_with(plan, rb"(?s)\A(?=.*OFPActionSetQueue)(?=.*(?:OFPPacketOut|OFPGT_SELECT))")
+    if app and seen.counts.slow_path:
+        yield f"a set_queue in a packet-out or a select group is ignored, and {app} may use one"
+
+
+def _kernel(plan: Plan, seen: Observation) -> Iterator[str]:
+    algorithm = plan.scenario.tcp.congestion_control
+    # Until its first loss, CUBIC is in slow start. BBR paces by the clock from the start.
+    has_lost = any(queue.drops or queue.counts["ecn_marks"] for queue in seen.queues)
+    has_lost = has_lost or bool(seen.counts.link_drops)
+    if plan.uses_kernel and algorithm in _WALL_CLOCK_TCP and (algorithm == "bbr" or has_lost):
+        yield (
+            f"the kernel's {algorithm} reads the wall clock, which ran {seen.dilation:,} times too "
+            "fast for it; set tcp.congestion_control to reno or dctcp"
+        )
+    if seen.counts.resent_syns:
+        yield (
+            f"TCP resent {seen.counts.resent_syns:,} SYNs after 1 s of wall time, which is "
+            f"{show_time(1 / seen.dilation)} here and 1 s on a real host; open the connections "
+            "before the loss begins, as a warm_up does"
+        )
+
+
+def _wall_clock(plan: Plan, seen: Observation) -> Iterator[str]:
+    if seen.programs:
+        yield (
+            f"the program of {next(iter(seen.programs))} reads the wall clock, so its waits and "
+            f"work take 1/{seen.dilation:,} of their real time; trust only what the network limits"
+        )
+    if plan.scenario.controller.remote and any(each.is_failure for each in seen.incidents):
+        yield (
+            f"the remote controller's time to reroute counts at 1/{seen.dilation:,} of what it "
+            "took; add its real time to controller.detection"
+        )
+    timeouts = seen.counts.tcp_timeouts + sum(each.timeouts or 0 for each in seen.connections)
+    if plan.keeps_pace and timeouts and any(queue.drops for queue in seen.queues):
+        yield (
+            f"at a fixed dilation the machine decides which of two packets comes first, and so who "
+            f"suffers the {timeouts:,} timeouts; set seeds, and judge by the spread"
+        )

@@ -1,0 +1,264 @@
+"""Each doubt, with a run that feels its shortcut and a near one that does not."""
+
+import dataclasses
+
+import pytest
+from helpers import flows, hosts, nccl, step, write_trace
+from warm import warm_emulab
+
+import emulab
+from emulab.engine.observation import Attempt, Incident, Moment, ProgramRecord
+from emulab.engine.sim.run import simulate
+from emulab.model.plan import make_plans
+from emulab.results.summarise import summarise
+
+INCAST = flows((0, 4), (1, 4), (2, 4), size="4MB")
+PFC_ONLY = ("classes.rdma.ecn=false", "switch.buffer=2MB")
+TRAINING = {
+    "kind": "training",
+    "hosts": ["h0", "h4"],
+    "steps": 1,
+    "compute": "10ms",
+    "gradients": "100MB",
+}
+
+
+def observed(plan):
+    seen = simulate(Attempt(plan.on("sim"), 1, 0, False), lambda _: False)
+    assert seen.status == "complete", seen.messages
+    return seen
+
+
+def doubts(path, *settings, engine="sim", **changes):
+    """The packets always go through sim. What it observes has the same form on both engines."""
+    (plan,) = make_plans(path, settings, purpose="run")
+    run = summarise(plan.on(engine), dataclasses.replace(observed(plan), **changes))
+    assert run.is_sound
+    return run.fidelity.doubts
+
+
+def test_the_demo_has_none():
+    for plan in make_plans("checkpoint-storm", ["engine=sim"]):
+        assert summarise(plan, observed(plan)).fidelity.doubts == []
+
+
+@pytest.mark.parametrize("engine", ["sim", "mininet"])
+@pytest.mark.parametrize("size", ["1kB", "32KiB", "1MB", "10MB"])
+@pytest.mark.parametrize("settings", [(), PFC_ONLY])
+def test_plain_flows_have_none(scenario_file, engine, size, settings):
+    path = scenario_file(jobs={"in": flows((0, 4), (1, 4), (5, 4), (2, 6), size=size)})
+    assert doubts(path, *settings, engine=engine) == []
+
+
+@pytest.mark.parametrize(
+    ("job", "settings", "words"),
+    [
+        (INCAST, (*PFC_ONLY, "classes.rdma.pfc=false", "nic.timeout=1ms"), "can double a time"),
+        (INCAST, PFC_ONLY, "count of pauses"),
+        (flows((0, 1), (0, 2), size="128KiB"), (), "took turns by whole trains, so the flow h0>h"),
+    ],
+)
+def test_trains(scenario_file, job, settings, words):
+    path = scenario_file(jobs={"in": job})
+    (doubt,) = doubts(path, *settings, "clock.train=16KiB")
+    assert words in doubt
+    assert doubts(path, *settings) == []
+
+
+def test_trains_that_meet_nothing_are_exact(scenario_file):
+    path = scenario_file(jobs={"in": flows((0, 1), (2, 3), size="128KiB")})
+    assert doubts(path, "clock.train=16KiB") == []
+
+
+def test_a_distorting_scale_is_a_doubt_and_no_message(scenario_file):
+    path = scenario_file(jobs={"train": TRAINING})
+    (plan,) = make_plans(path, ["engine=sim", "jobs.train.scale=1/100"])
+    run = summarise(plan, observed(plan))
+    assert "train is distorted by its scale of 1/100" in run.fidelity.doubts[0]
+    assert run.messages == []
+    assert doubts(path, "jobs.train.scale=1/2") == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"), [((), "congestion control slowed train"), (PFC_ONLY, "a buffer filled")]
+)
+def test_congestion_under_a_scale(scenario_file, settings, words):
+    path = scenario_file(jobs={"train": TRAINING, "in": INCAST})
+    settings = (*settings, "jobs.train.compute=1us")
+    (doubt,) = doubts(path, *settings, "jobs.train.scale=1/2")
+    assert words in doubt
+    assert doubts(path, *settings) == []
+
+
+def test_the_drives_latency_does_not_shrink(scenario_file):
+    save = {"kind": "checkpoint", "of": "train", "storage": "pfs", "size_per_rank": "100MB"}
+    path = scenario_file(
+        storage={"pfs": {"targets": ["h2"], "device": {"latency": "1ms"}}},
+        jobs={"train": TRAINING | {"scale": "1/2", "steps": 2}, "save": save | {"at_step": 1}},
+    )
+    assert "the drives' latency of 1 ms" in " ".join(doubts(path))
+    assert "latency" not in " ".join(doubts(path, "storage.pfs.device.latency=10us"))
+
+
+def test_what_a_replay_assumes(scenario_file, tmp_path):
+    def of(op):
+        trace = write_trace(tmp_path / "t.json", step(1, 0, 9000), nccl(op, 10, 100, 10**6))
+        job = {"kind": "replay", "trace": str(trace), "hosts": ["h0", "h4"]}
+        return doubts(scenario_file(jobs={"again": job}))
+
+    assert of("all_to_all") == [
+        "again splits each AllToAll evenly, since the trace does not say how"
+    ]
+    assert of("allreduce") == []
+
+
+def test_a_short_collective_would_feel_its_launch(scenario_file):
+    path = scenario_file(jobs={"sync": {"kind": "collective", "hosts": hosts(4), "size": "4MB"}})
+    (doubt,) = doubts(path, "jobs.sync.size=64KiB")
+    assert "launch and reduction take no time" in doubt
+    assert doubts(path) == []
+
+
+def test_a_ring_that_leaves_nics_idle(scenario_file):
+    path = scenario_file(
+        topology={"kind": "rail", "servers": 2, "gpus_per_server": 4, "spines": 2},
+        jobs={"sync": {"kind": "collective", "hosts": hosts(8), "size": "8MB"}},
+    )
+    (doubt,) = doubts(path)
+    assert "by 2 of 8 NICs" in doubt
+    assert doubts(path, "jobs.sync.channels=4") == []
+
+
+def test_two_lossless_classes_in_a_buffer_that_is_largely_headroom(scenario_file):
+    path = scenario_file(jobs={"in": INCAST, "save": flows((3, 4), **{"class": "storage"})})
+    (doubt,) = doubts(path, *PFC_ONLY)
+    assert "2 lossless classes have headroom set aside only once" in doubt
+    assert doubts(path, *PFC_ONLY, "jobs.save.class=rdma") == []
+    assert doubts(path, *PFC_ONLY, "switch.buffer=8MB") == []
+
+
+def test_pauses_over_a_lossy_link(scenario_file):
+    path = scenario_file(
+        jobs={"in": INCAST}, nic={"timeout": "1ms", "recovery": "selective-repeat"}
+    )
+    (doubt,) = doubts(path, *PFC_ONLY, "topology.link.loss=1%")
+    assert "PFC frames are never lost" in doubt
+    assert doubts(path, *PFC_ONLY, "topology.link.loss=0.001%") == []
+
+
+def on_mininet(path, *settings, **changes):
+    """Return its one doubt there, after checking that it has none on sim."""
+    assert doubts(path, *settings, **changes) == []
+    (doubt,) = doubts(path, *settings, engine="mininet", **changes)
+    return doubt
+
+
+def test_clumps_at_a_fixed_dilation(scenario_file):
+    path = scenario_file(jobs={"in": flows((0, 3), (1, 3), size="200kB")})
+    assert "in clumps of 5.37 us" in on_mininet(path, "clock.dilation=1000")
+    assert doubts(path, engine="mininet") == []
+    path = scenario_file(jobs={"in": flows((0, 3), (1, 2), size="200kB")})
+    assert doubts(path, "clock.dilation=1000", engine="mininet") == []
+
+
+def test_a_probe_in_a_light_class_waits_for_the_turn_of_a_heavy_one(scenario_file):
+    probe = {"kind": "probe", "src": "h2", "dst": "h3", "class": "storage", "count": 10}
+    path = scenario_file(
+        jobs={"in": flows((0, 3), (1, 3), size="2MB"), "ping": probe},
+        classes={"rdma": {"weight": 90}, "storage": {"weight": 10}},
+    )
+    assert "the whole turn of a heavier one, so a round trip of ping" in on_mininet(path)
+    assert doubts(path, "classes.storage.weight=90", engine="mininet") == []
+
+
+@pytest.mark.parametrize(("size", "words"), [("100kB", "arrival"), ("4MB", "its marks or drops")])
+def test_jitter_before_a_congested_port(scenario_file, size, words):
+    path = scenario_file(jobs={"in": flows((0, 3), (1, 3), size=size)})
+    assert words in on_mininet(path, "topology.link.jitter=5us")
+    assert doubts(path, "topology.link.jitter=100ns", engine="mininet") == []
+    path = scenario_file(jobs={"in": flows((0, 3), (1, 2), size=size)})
+    assert doubts(path, "topology.link.jitter=5us", engine="mininet") == []
+
+
+def test_pauses_with_little_headroom(scenario_file):
+    path = scenario_file(jobs={"in": INCAST}, nic={"timeout": "1ms"})
+    assert "too few packets for want of headroom" in on_mininet(
+        path, *PFC_ONLY, "switch.headroom=32kB"
+    )
+    assert doubts(path, *PFC_ONLY, "switch.headroom=40kB", engine="mininet") == []
+
+
+def test_timeouts_at_a_fixed_dilation(scenario_file):
+    path = scenario_file(jobs={"in": INCAST}, nic={"timeout": "1ms"})
+    lossy = (*PFC_ONLY, "classes.rdma.pfc=false")
+    assert "set seeds" in on_mininet(path, *lossy, "clock.dilation=1000")
+    assert doubts(path, *lossy, engine="mininet") == []
+
+
+def with_changes(path, *settings, changes=(), engine="mininet", counts=(), **fields):
+    """Judge what sim saw without the `changes`, which it could not run, as if it had them."""
+    seen = dataclasses.replace(observed(*make_plans(path, settings)), dilation=100, **fields)
+    seen.counts = dataclasses.replace(seen.counts, **dict(counts))
+    (plan,) = make_plans(path, [*settings, *changes])
+    return " ".join(summarise(plan.on(engine), seen).fidelity.doubts)
+
+
+def test_kernel_tcp_on_the_wall_clock(scenario_file):
+    def of(algorithm, **counts):
+        changes = ["jobs.one.transport=tcp", f"tcp.congestion_control={algorithm}"]
+        return with_changes(scenario_file(), changes=changes, counts=counts)
+
+    assert "bbr reads the wall clock" in of("bbr")
+    assert "cubic reads the wall clock" in of("cubic", link_drops=1)
+    assert "2 SYNs after 1 s of wall time, which is 10 ms here" in of("reno", resent_syns=2)
+    assert of("cubic") == of("reno", link_drops=1) == ""
+
+
+def test_a_program_reads_the_wall_clock(scenario_file):
+    programs = {"ping": ProgramRecord("", 0, 1.0)}
+    assert "ping reads the wall clock" in with_changes(scenario_file(), programs=programs)
+
+
+def test_a_remote_controller_reroutes_by_the_wall_clock(scenario_file):
+    remote = ["controller.remote.run=./controller"]
+    failure = Incident("down", Moment(1e-5, 0), Moment(2e-5, 1), is_failure=True)
+    assert "time to reroute" in with_changes(scenario_file(), changes=remote, incidents=[failure])
+    assert with_changes(scenario_file(), changes=remote) == ""
+
+
+@pytest.mark.parametrize(
+    ("source", "words", "needs_slow_path", "is_on_sim_too"),
+    [
+        ("@set_ev_cls(ofp_event.EventOFPPacketIn)", "answers packet-ins", True, True),
+        ("OFPPacketOut(actions=[OFPActionSetQueue(3)])", "set_queue", True, False),
+        ("hub.spawn(self.poll)", "thread of its own", False, False),
+        ("parser.OFPMeterMod(switch)", "uses meters", False, False),
+        ("OFPFlowMod(idle_timeout=5)", "sets rule timeouts", False, False),
+        ("rate = stat.byte_count / stat.duration_sec", "durations", False, False),
+    ],
+)
+def test_what_an_app_uses(scenario_file, tmp_path, source, words, needs_slow_path, is_on_sim_too):
+    def of(engine, slow_path, text=source):
+        (app := tmp_path / "app.py").write_text(text)
+        changes, counts = [f"controller.apps=[{app}]"], {"slow_path": slow_path}
+        return with_changes(scenario_file(), changes=changes, engine=engine, counts=counts)
+
+    assert words in of("mininet", 9)
+    assert (words in of("mininet", 0)) != needs_slow_path
+    assert (words in of("sim", 9)) == is_on_sim_too
+    assert of("mininet", 9, "OFPFlowMod(idle_timeout=0, actions=[OFPActionSetQueue(3)])") == ""
+
+
+def test_a_doubt_is_shown_everywhere_and_leaves_the_run_valid(scenario_file, tmp_path):
+    sync = {"kind": "collective", "hosts": hosts(4), "size": "4MB"}
+    path = scenario_file(
+        jobs={"sync": sync}, seeds=2, variants={"long": {}, "short": {"jobs.sync.size": "4kB"}}
+    )
+    done = warm_emulab("run", path, "--engine", "sim", "--out", tmp_path / "out")
+    result = emulab.open_result(tmp_path / "out")
+    (doubt,) = result["short", 1].doubts
+    assert (done.returncode, result["short", 1].verdict) == (0, "valid")
+    assert result["long", 1].doubts == []
+    assert done.stdout.count(f"\nshort: doubt: {doubt}\n") == 1
+    assert f"doubt: {doubt}" in repr(result)
+    assert "launch and reduction take no time" in (tmp_path / "out/report.html").read_text()
