@@ -46,8 +46,13 @@ def test_auto_takes_mininet_for_one_run_if_it_can_start(scenario_file, lacks):
     ("change", "reason"),
     [
         ({"jobs.one.flows.0.size": "100GB"}, "min for a variant"),
-        ({"topology.links": [{"between": ["h0", "leaf0"], "delay": "50us"}]}, "differ in delay"),
-        ({"topology.links": [{"between": ["leaf0", "spine1"], "delay": "9us"}]}, "differ in delay"),
+        (
+            {
+                "topology.links": [{"between": ["leaf0", "spine1"], "delay": "9us"}],
+                "controller.load_balancing": "spray",
+            },
+            "differ in delay",
+        ),
         ({"engine": "sim"}, "as asked"),
     ],
 )

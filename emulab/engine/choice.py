@@ -4,10 +4,11 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from emulab.engine.mininet.delay_check import USE_SIM, check_delay
 from emulab.engine.session import ENGINES
 from emulab.engine.sim.engine import missing_ovs
 from emulab.errors import BadInput
-from emulab.model.needs import EngineName, has_uneven_delays
+from emulab.model.needs import EngineName
 from emulab.model.plan import Draft, Plan
 
 MININET_MAX_WALL_SECONDS = 120  # for each variant
@@ -40,10 +41,10 @@ def _prefer(draft: Draft, is_repeated: bool, thorough: bool) -> tuple[EngineName
         return "sim", _FOR_MANY
     if faults := ENGINES["mininet"].faults(thorough=False):
         return "sim", f"Mininet cannot start here: {faults[0]}"
-    if any(has_uneven_delays(plan.fabric) for plan in draft.plans):
-        return "sim", "like links differ in delay, and Mininet lumps a path's delay"
     if not through_ovs and (seconds := _seconds(draft.plans)) > MININET_MAX_WALL_SECONDS:
         return "sim", f"Mininet would take about {seconds / 60:,.0f} min for a variant"
+    if reason := next((each for plan in draft.plans for each in check_delay(plan).reasons), None):
+        return "sim", reason.removesuffix(USE_SIM)
     if thorough and (faults := ENGINES["mininet"].faults()):
         return "sim", f"Mininet cannot start here: {faults[0]}"
     if through_ovs:

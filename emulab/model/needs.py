@@ -8,7 +8,6 @@ from typing import Literal
 from emulab import shipped
 from emulab.model.topology.fabric import PREFIX_LENGTH, Fabric
 from emulab.scenario.document import Key, dotted
-from emulab.scenario.fields import NVLINK
 from emulab.scenario.network_checks import topology_key
 from emulab.scenario.schema import Scenario
 
@@ -71,19 +70,3 @@ def fabric_needs(scenario: Scenario, fabric: Fabric) -> Iterator[Need]:
 def _too_large(network: str, count: int, noun: str, most: int) -> Need:
     cause = f"has {count:,} {noun}, and Mininet's limit is {most:,}"
     return Need("sim", topology_key(network), cause)
-
-
-def has_uneven_delays(fabric: Fabric) -> bool:
-    """Whether like links of one network differ in delay.
-
-    Mininet gives a path its delay in one lump, so flows would then meet at the wrong times.
-    """
-    switches = set(fabric.switches)
-    cables = [cable for cable in fabric.cables if cable.network != NVLINK]
-    leaves = {cable.upper for cable in cables if cable.lower not in switches}
-    delays: dict[tuple[str, bool, bool], float] = {}
-    for cable in cables:
-        tier = cable.network, cable.lower in switches, cable.lower in leaves
-        if delays.setdefault(tier, cable.delay) != cable.delay:
-            return True
-    return False

@@ -17,7 +17,7 @@ from emulab.engine.mininet import cpus, verdict
 from emulab.engine.mininet.control_thread import ControlThread
 from emulab.engine.mininet.lab import Lab
 from emulab.engine.mininet.programs import Programs
-from emulab.engine.mininet.queue_pairs import LumpedQueuePairs
+from emulab.engine.mininet.queue_pairs import DelayedQueuePairs
 from emulab.engine.mininet.tcp import TcpTransfers
 from emulab.engine.observation import Attempt, Counts, JobRecord, Observation, RoundRecord, Status
 from emulab.engine.timeline import Callback, Timeline
@@ -38,7 +38,7 @@ class MininetLoop(Loop):
     def __init__(self, attempt: Attempt, lab: Lab, parent: Channel) -> None:
         plan, timeline = attempt.plan, Timeline()
         self._lab, self._shared = lab, lab.switch.lab
-        self._roce = LumpedQueuePairs(plan, lab, timeline)
+        self._roce = DelayedQueuePairs(plan, lab, timeline)
         self._tcp = TcpTransfers(plan, lab, attempt.dilation, timeline)
         carriers: dict[str, Carrier] = {wire.ROCE.name: self._roce, wire.TCP.name: self._tcp}
         margin = _STILL_WALL_SECONDS / attempt.dilation

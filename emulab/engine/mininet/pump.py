@@ -8,6 +8,7 @@ import threading
 from emulab.engine.core.bindings import PS
 from emulab.engine.core.datapath import DataPath
 from emulab.engine.mininet.bindings import c, ffi, libpump
+from emulab.engine.mininet.delay_check import holds_frames
 from emulab.engine.mininet.switch import BpfSwitch
 from emulab.errors import LabError
 from emulab.model.plan import Plan
@@ -49,7 +50,8 @@ class Pump(DataPath):
     def __init__(self, plan: Plan, switch: BpfSwitch) -> None:
         self._lab, self._is_elastic = switch.lab, plan.is_elastic
         self.io = ffi.new("struct port_io[]", len(switch.ports))
-        self.round_trips = ffi.new("int64_t[]", len(plan.connections))
+        self.delays = ffi.new("struct path_delay[]", len(plan.connections))
+        self.holds_frames = holds_frames(plan)
         consumer, producer, ring_bytes = switch.event_ring()
         self._ring = (
             ffi.from_buffer("uint64_t[]", consumer),
@@ -63,7 +65,8 @@ class Pump(DataPath):
             "ports": switch.ports,
             "io": self.io,
             "reports": switch.reports,
-            "round_trips": self.round_trips,
+            "delays": self.delays,
+            "holds_frames": self.holds_frames,
             "ring_consumer": self._ring[0],
             "ring_producer": self._ring[1],
             "ring_data": ffi.cast("uint8_t *", self._ring[1]) + mmap.PAGESIZE,

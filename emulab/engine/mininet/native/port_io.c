@@ -25,18 +25,6 @@ void transmit(struct pump *pump, uint32_t port, int socket, int ifindex, const v
   pump->ports[port].posted_at = 0;
 }
 
-void engine_send(struct core *core, const struct packet *packet, const struct train *train, int64_t at) {
-  struct pump *pump = pump_of(core);
-  struct train_frame *frame = (struct train_frame *)pump->state->frame;
-  uint32_t nic = core->senders[packet->qp].nic;
-  write_frame(core, packet, frame);
-  if (train) {
-    frame->roce.bth.psn |= NET32(IS_TRAIN);
-    frame->train = *train;
-  }
-  transmit(pump, nic, pump->io[nic].packet_socket, FIRST_IFINDEX + nic, frame, packet->bytes, at);
-}
-
 /* NICs that are due together go after all else. */
 void engine_wake_nic(struct core *core, uint32_t nic, int64_t at) {
   struct event event = {.at = at, .kind = EVENT_SEND, .id = nic};
@@ -54,6 +42,8 @@ int64_t engine_nic_free_at(struct core *core, uint32_t nic, uint32_t queue, int6
   struct pump *pump = pump_of(core);
   const struct lab_port *own = &pump->ports[nic];
   int64_t *ready_at = &pump->state->ports[nic].ready_at[queue];
+  if (pump->holds_frames)
+    return max64(*ready_at, own->port.free_at);
   /* Beside the host's own traffic, HTB must choose, so frames wait there and not for the wire. */
   if (now < own->kernel_until)
     return *ready_at = max64(*ready_at, full_until(pump, nic, queue, now));
@@ -91,6 +81,7 @@ int64_t engine_pause_changed(struct core *core, uint32_t id, uint32_t index, int
   if (!queue->paused) {
     own->queue[index].free_at = max64(own->queue[index].free_at, at);
     pump->state->ports[id].ready_at[index] = at;
+    resume_delayed_frames(pump, id, index, queue->paused_for + at - queue->paused_at);
   }
   tc_fill_queue(pump, id, index, queue->paused ? pump->lab->fabric.largest_frame : UNLIMITED);
   if (!queue->paused && queue->bytes && !own->is_dry)

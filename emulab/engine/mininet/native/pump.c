@@ -32,9 +32,9 @@ static int64_t clock_now(struct lab *lab) {
   return now;
 }
 
-/* Links carry packets at once. The delay of both ways is applied to an ACK or a CNP, in one lump. */
+/* An ACK or a CNP crosses its links at once, and then waits out the rest of the round trip. */
 static void delay_reply(struct pump *pump, struct event event) {
-  event.at += pump->round_trips[event.id];
+  event.at += pump->delays[event.id].reply;
   if (event.kind == EVENT_ACK) {
     /* Later ACKs may take its report's place meanwhile. */
     struct ack_report *report = NULL;
@@ -82,11 +82,15 @@ static void read_ring(struct pump *pump, int64_t now) {
 }
 
 static void free_detail(struct event event) {
-  if (event.kind == EVENT_HELD || event.kind == EVENT_ACK)
+  if (event.kind == EVENT_HELD || event.kind == EVENT_ACK || event.kind == EVENT_INJECT)
     free((void *)(intptr_t)event.detail);
 }
 
 static void handle(struct pump *pump, struct event event, int64_t now) {
+  if (event.kind == EVENT_INJECT) {
+    delayed_frame_due(pump, event, now);
+    return;
+  }
   if (event.kind == EVENT_DRY)
     shaper_grant(pump, event, now);
   else if (event.kind == EVENT_HELD)
@@ -190,6 +194,9 @@ void pump_start(struct pump *pump) {
 }
 
 void pump_free(struct pump *pump) {
+  for (uint32_t id = 0; pump->core.state && id < pump->core.port_count; id++)
+    for (uint32_t queue = 0; queue < QUEUES; queue++)
+      resume_delayed_frames(pump, id, queue, 0);
   for (size_t i = 0; pump->core.state && i < pump->core.state->events.count; i++)
     free_detail(pump->core.state->events.items[i].event);
   core_free(&pump->core);

@@ -11,13 +11,20 @@ struct port_io {
   uint32_t needs_shaper; /* even then, since HTB does not know of a backplane */
 };
 
+/* The delay of a queue pair's path. */
+struct path_delay {
+  int64_t latency, ps_per_kib; /* summed over the links for which its frames are held */
+  int64_t reply;               /* the rest of a round trip */
+  int64_t latest;              /* when its latest frame is due, which the next must not overtake */
+};
+
 struct pump {
   struct core core;
   struct lab *lab;
   struct lab_port *ports;
   struct port_io *io;
   struct ack_report *reports;
-  int64_t *round_trips; /* by queue pair */
+  struct path_delay *delays; /* by queue pair */
 
   /* The switch's event ring, as the kernel maps it. */
   uint64_t *ring_consumer, *ring_producer;
@@ -25,6 +32,7 @@ struct pump {
   uint64_t ring_bytes;
 
   int64_t beat_wall_ns;
+  int32_t holds_frames; /* or else a path's whole delay comes at its end */
   int32_t may_stretch; /* whether the clock may be elastic */
   int32_t may_skip;    /* whether the wall's pace may be left while the fabric is empty */
   int32_t times_small_messages;

@@ -6,9 +6,12 @@
 
 #define SOURCE_SLOTS 256
 
+enum { EVENT_INJECT = 100 }; /* id: a NIC; detail: its `struct delayed_frame` */
+
 struct pump_port {
   int64_t pfc_at[QUEUES]; /* of the latest pause or resume, which keeps them in order */
   /* For a NIC. */
+  struct delayed_frame *paused_frames[QUEUES];
   int64_t ready_at[QUEUES];         /* when a class was last resumed, or found no room in tc */
   int64_t held_until[SOURCE_SLOTS]; /* the latest frame for the host's kernel, by its source */
 };
@@ -33,6 +36,10 @@ void transmit(struct pump *pump, uint32_t port, int socket, int ifindex, const v
               size_t size, int64_t at);
 void hold_frame(struct pump *pump, const struct event *record);
 void release_frame(struct pump *pump, struct event event, int64_t now);
+
+/* delay_line.c */
+void delayed_frame_due(struct pump *pump, struct event event, int64_t now);
+void resume_delayed_frames(struct pump *pump, uint32_t nic, uint32_t queue, int64_t paused_for);
 
 /* tc.c */
 #define UNLIMITED UINT32_MAX

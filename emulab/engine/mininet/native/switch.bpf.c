@@ -1,12 +1,14 @@
 /* The eBPF switch: the three places where a packet meets it, and the flow cache.
  *
- * A veth carries a packet at once. Its latency and jitter are summed in the packet's metadata, and
- * applied where it ends.
+ * A veth carries a packet at once. Its latency and jitter are summed in the packet's metadata. What
+ * the pump has not held it for is applied where it ends.
  */
 #include "queues.bpf.h"
 
 /* IP identifiers count a queue pair's frames. A longer step back is a wrap, not a reordering. */
 #define REORDER_WINDOW 1024
+/* In tc_index at a NIC, in the ingress port's place: the frame has had its time on that wire. */
+#define WAS_HELD (1 << QUEUE_BITS)
 
 /* Queue a frame on port `out_id` of the switch that it entered by `in_id`, or drop it. */
 STAGE int forward(struct __sk_buff *skb, uint32_t in_id, uint32_t out_id, uint32_t index, int64_t at) {
@@ -77,6 +79,17 @@ STAGE int64_t leave(struct __sk_buff *skb, uint32_t from_id) {
     return 0;
   uint32_t index = skb->tc_index & (QUEUES - 1);
   struct batch batch = batch_of(skb);
+  if (from->port.is_nic && skb->tc_index & WAS_HELD) {
+    struct queue *queue = queue_of(&from->port, index);
+    int64_t at = wire_of(from, index)->arrived_at;
+    clock_now(lab);
+    wire_of(from, index)->free_at = at + batch_time(&batch, from->port.ps_per_kib);
+    from->weighted_frame = wire_time(batch.first_bytes, from->port.ps_per_kib);
+    count_sent(&lab->fabric, &from->port, queue, &batch);
+    ADD(queue->bytes, -batch.bytes);
+    ADD(lab->fabric.queued, -batch.packets);
+    return at;
+  }
   int64_t at = dequeue(lab, from, index, &batch, clock_now(lab));
   leave_tc(skb, from);
   spend(lab, from, from_id, skb->len);
@@ -188,10 +201,10 @@ SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
   return TC_ACT_SHOT;
 }
 
-INLINE void add_metadata(struct __sk_buff *skb, const struct lab_port *nic, int64_t at) {
+INLINE void add_metadata(struct __sk_buff *skb, const struct lab_port *nic, int64_t hold, int64_t at) {
   struct flow_key key = {0};
   read_packet_key(skb, 0, &key);
-  struct metadata own = {nic->posted_latency, nic->posted_jitter, {.sent_at = at}};
+  struct metadata own = {nic->posted_latency - hold, nic->posted_jitter, {.sent_at = at - hold}};
   bpf_map_update_elem(&metadata, &key, &own, BPF_ANY);
 }
 
@@ -210,15 +223,25 @@ SECTION("classifier") int nic_egress(struct __sk_buff *skb) {
   if (!roce && lab->fabric.halted)
     return TC_ACT_SHOT;
   int64_t at = nic->posted_at ? nic->posted_at : clock_now(lab);
+  /* A reply may have interrupted the pump. */
+  int64_t hold = roce && skb->len > CNP_BYTES ? nic->posted_hold : 0;
   if (!roce || lab->track_roce)
-    add_metadata(skb, nic, at);
+    add_metadata(skb, nic, hold, at);
   struct roce *frame = ipv4_of(skb);
   uint32_t index = lab->fabric.nic_queue[frame ? frame->ip.tos >> 2 : 0];
   uint16_t vlan = frame ? lab->vlan[NET32(frame->ip.src) >> 12 & (SUBNETS - 1)] : 0;
   if (vlan && !has_vlan(skb))
     bpf_skb_vlan_push(skb, NET16(ETHERTYPE_VLAN), vlan);
   struct batch batch = batch_of(skb);
-  enqueue(skb, lab, nic, index, 0, &batch, at);
+  if (hold) { /* frames for near and far may come at once, so HTB must let them by */
+    wire_of(nic, index)->arrived_at = at;
+    ADD(queue_of(&nic->port, index)->bytes, batch.bytes);
+    ADD(lab->fabric.queued, batch.packets);
+    skb->priority = HTB_ROOT;
+    skb->tc_index = WAS_HELD | index;
+  } else {
+    enqueue(skb, lab, nic, index, 0, &batch, at);
+  }
   ADD(lab->fabric.sent, batch.packets);
   return TC_ACT_UNSPEC; /* TC_ACT_OK would overwrite tc_index */
 }

@@ -1,0 +1,161 @@
+"""Finds where Mininet cannot give frames their links' delays, and whether that matters.
+
+A frame crosses all its veths at one instant. So it passes each port at some offset from its true
+time: by its hold in the pump, less the delay that lies before that port. Frames meet there as they
+should only if they all have the same offset.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from emulab import wire
+from emulab.model import delay
+from emulab.model.plan import Plan
+from emulab.model.topology.fabric import Port
+from emulab.model.topology.paths import Paths
+from emulab.model.workload.graph import Connection
+from emulab.scenario.controller import SPREADING
+from emulab.units import show_time
+
+# Of the shortest time that the result gives for the traffic at a port.
+INVALID_SHARE, DOUBTFUL_SHARE = 0.05, 0.02
+LONG_CABLE = 10e-6  # an event on a link that is off by more changes which packets it hits
+USE_SIM = "; use the engine sim"
+
+
+@dataclass
+class DelayCheck:
+    reasons: list[str] = field(default_factory=list)  # why a run on Mininet is invalid
+    doubts: list[str] = field(default_factory=list)
+
+
+class _Range(NamedTuple):
+    least: float = math.inf
+    most: float = -math.inf
+
+    def joined(self, other: "_Range", shift: float = 0.0) -> "_Range":
+        return _Range(min(self.least, other.least + shift), max(self.most, other.most + shift))
+
+    @property
+    def width(self) -> float:
+        return self.most - self.least
+
+
+@dataclass
+class _Traffic:
+    """What may cross one port."""
+
+    offsets: _Range = field(default_factory=_Range)
+    shortest: float = math.inf
+    connections: int = 0
+
+
+def holds_frames(plan: Plan) -> bool:
+    """The kernel's frames cannot be held, and a NIC must order RoCE's among them."""
+    return not plan.uses_kernel
+
+
+def _timed_seconds(plan: Plan) -> Iterator[tuple[Connection, float]]:
+    """Yield each connection, and about the shortest reported time in which it has a part."""
+    times: dict[str | int, float] = {}
+    for job in plan.jobs:
+        sizes = [graph.bytes for graph in job.graphs if graph.bytes]
+        # A probe samples a queue, which a small shift in time leaves as it is.
+        if job.traits.is_probe or job.traits.is_paced or not sizes:
+            times[job.name] = math.inf
+        else:
+            times[job.name] = plan.bounds[job.name].round_seconds * min(sizes) / max(sizes)
+        for flow, first in job.flows:
+            own = plan.connections[first]
+            alone = delay.alone(plan.paths[first], flow.size, own.payload, own.transport)
+            times |= dict.fromkeys(range(first, first + own.stripes), alone)
+    for own, path in zip(plan.connections, plan.paths, strict=True):
+        least = delay.one_way(path, own.payload, own.payload)
+        yield own, max(times.get(own.id, times[own.job]), least)
+
+
+def _offsets(plan: Plan, routes: Paths, own: Connection) -> tuple[dict[Port, _Range], _Range]:
+    """Return the offsets at each port of its shortest paths, and the delay to its last switch."""
+    fabric, frame = plan.fabric, own.payload + wire.DATA_OVERHEAD
+    start, end = own.ends(fabric)
+
+    def crossing(port: Port) -> float:
+        return port.latency + wire.frame_seconds(frame, port.rate)
+
+    def onward(port: Port) -> list[Port]:
+        if own.via:
+            path = plan.paths[own.id]
+            return list(path[path.index(port) + 1 :][:1])
+        return [] if port.peer == end.id else routes.next_hops(fabric.peer(port).node, end)
+
+    before, ports = defaultdict(_Range, {start: _Range(0.0, 0.0)}), [start]
+    for port in ports:  # tier by tier, as all these paths have the same length
+        for later in onward(port):
+            if later not in before:
+                ports.append(later)
+            before[later] = before[later].joined(before[port], crossing(port))
+    whole = before[ports[-1]]
+    if not holds_frames(plan):
+        return {port: _Range(-each.most, -each.least) for port, each in before.items()}, whole
+    after = defaultdict(_Range, {ports[-1]: _Range(0.0, 0.0)})
+    for port in reversed(ports):
+        for later in onward(port):
+            after[port] = after[port].joined(after[later], crossing(port))
+    return after, whole
+
+
+def check_delay(plan: Plan) -> DelayCheck:
+    fabric, routes, check = plan.fabric, Paths(plan.fabric), DelayCheck()
+    traffic: dict[int, _Traffic] = defaultdict(_Traffic)
+    uneven: tuple[float, Connection] | None = None
+    for own, seconds in _timed_seconds(plan):
+        offsets, whole = _offsets(plan, routes, own)
+        for port, offset in offsets.items():
+            each = traffic[port.id]
+            each.offsets, each.shortest = each.offsets.joined(offset), min(each.shortest, seconds)
+            each.connections += 1
+        frame = wire.frame_seconds(own.payload, plan.paths[own.id][0].rate)
+        is_spread = plan.scenario.load_balancing(own.network) in SPREADING
+        if is_spread and whole.width > (uneven[0] if uneven else frame):
+            uneven = whole.width, own
+    if uneven:
+        check.reasons.append(
+            f"the paths from {uneven[1].src} to {uneven[1].dst} differ in delay by "
+            f"{show_time(uneven[0])}, and Mininet gives a connection one delay"
+        )
+    shares = {
+        port: each.offsets.width / each.shortest
+        for port, each in traffic.items()
+        if each.connections > 1 and not fabric.ports[port].is_nic
+    }
+    if shares and shares[worst := max(shares, key=shares.__getitem__)] > DOUBTFUL_SHARE:
+        side = "beyond" if holds_frames(plan) else "before"
+        (check.reasons if shares[worst] > INVALID_SHARE else check.doubts).append(
+            f"flows that share {fabric.label(fabric.ports[worst])} have unequal delays {side} it, "
+            f"so on Mininet they meet there up to {show_time(traffic[worst].offsets.width)} off, "
+            f"beside a transfer of {show_time(traffic[worst].shortest)}"
+        )
+    check.reasons += _mistimed_event(plan, traffic)
+    way_out = "" if plan.uses_kernel else USE_SIM
+    return DelayCheck(
+        *([text + way_out for text in each] for each in (check.reasons, check.doubts))
+    )
+
+
+def _mistimed_event(plan: Plan, traffic: dict[int, _Traffic]) -> list[str]:
+    for change in plan.changes:
+        for port in change.ports:
+            if (own := traffic.get(port.id)) is None:
+                continue
+            error = max(abs(own.offsets.least), abs(own.offsets.most))
+            if change.kind == "down":
+                error = max(error, port.latency)
+            if error > min(LONG_CABLE, INVALID_SHARE * own.shortest):
+                return [
+                    f"{change.text} with packets under way, and the delay of their path puts that "
+                    f"up to {show_time(error)} off for them on Mininet"
+                ]
+    return []

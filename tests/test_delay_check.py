@@ -1,0 +1,54 @@
+"""Where Mininet can give frames their links' delays, and where a run on it must be invalid."""
+
+import pytest
+from helpers import flows, plan_of
+
+from emulab.engine.mininet.delay_check import check_delay
+
+ONE_SWITCH = {"leaves": 1, "spines": 0, "hosts_per_leaf": 3}
+FAR_HOST = ONE_SWITCH | {"links": [{"between": ["h1", "leaf0"], "delay": "500us"}]}
+CLOS = {"leaves": 3, "spines": 2, "hosts_per_leaf": 2}
+LONG_TRUNK = CLOS | {"links": [{"between": ["leaf1", "spine1"], "delay": "50us"}]}
+
+
+@pytest.fixture
+def check(scenario_file):
+    def run(topology, *pairs, size="32KiB", transport="roce", **keys):
+        jobs = {"a": flows(*pairs, size=size, transport=transport)}
+        return check_delay(plan_of(scenario_file(topology=topology, jobs=jobs, **keys)))
+
+    return run
+
+
+def test_a_clos_with_uniform_tiers_is_right_with_any_access_cables(check):
+    cables = [{"between": [f"h{n}", f"leaf{n // 2}"], "delay": f"{n * 70}us"} for n in range(6)]
+    found = check(CLOS | {"links": cables}, (1, 0), (2, 0), (4, 0), (3, 5), (2, 1))
+    assert found.reasons == found.doubts == []
+
+
+def test_spraying_over_unequal_paths_is_wrong_but_one_hashed_flow_is_not(check):
+    (reason,) = check(LONG_TRUNK, (0, 2), controller={"load_balancing": "spray"}).reasons
+    assert "h0 to h2 differ in delay by 49 us" in reason
+    assert check(LONG_TRUNK, (0, 2)).reasons == []
+
+
+def test_an_uplink_whose_flows_go_on_for_unequal_times_matters_to_short_flows_only(check):
+    (reason,) = check(LONG_TRUNK, (0, 2), (1, 4)).reasons
+    assert "leaf0>spine1" in reason
+    assert "49 us off" in reason
+    middling, long = (check(LONG_TRUNK, (0, 2), (1, 4), size=size) for size in ("20MB", "100MB"))
+    assert (middling.reasons, len(middling.doubts)) == ([], 1)
+    assert long.reasons == long.doubts == []
+
+
+def test_the_kernels_frames_meet_as_they_are_sent(check):
+    assert check(FAR_HOST, (0, 2), (1, 2), size="4MB").reasons == []
+    (reason,) = check(FAR_HOST, (0, 2), (1, 2), size="4MB", transport="tcp").reasons
+    assert "499 us off" in reason
+    assert "sim" not in reason
+
+
+@pytest.mark.parametrize(("link", "is_wrong"), [(["h1", "leaf0"], True), (["h2", "leaf0"], False)])
+def test_only_a_long_cable_cannot_fail(check, link, is_wrong):
+    events = [{"at": "450us", "kind": "down", "link": link, "duration": "500us"}]
+    assert bool(check(FAR_HOST, (1, 2), size="4MB", events=events).reasons) == is_wrong
