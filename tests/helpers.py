@@ -1,7 +1,10 @@
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from emulab.engine.executor import Executor
 from emulab.engine.observation import Observation
@@ -34,6 +37,52 @@ def flows(*pairs, size="10MB", **job):
 
 def runs_in(folder):
     return {run["variant"]: run for run in json.loads((folder / "result.json").read_text())["runs"]}
+
+
+def checked_runs(folder, printed):
+    """Return the only run, or all by name. Each must account for every packet."""
+    runs = runs_in(folder)
+    for run in runs.values():
+        run["printed"], run["folder"] = printed, folder
+        totals = run["totals"]
+        accounted = ("delivered_packets", "drops", "in_flight_packets", "unaccounted_packets")
+        assert totals["sent_packets"] == sum(totals[key] for key in accounted)
+        assert totals["drops"] == sum(totals["drops_by_cause"].values())
+        if run["engine"] == "sim":
+            assert totals["unaccounted_packets"] == 0
+            assert totals["in_flight_packets"] == 0 or run["status"] != "complete"
+    return runs if len(runs) > 1 else next(iter(runs.values()))
+
+
+def exactly(expected):
+    """To the nanosecond, to which results are rounded."""
+    return pytest.approx(expected, abs=0.0011, rel=1e-7)
+
+
+def near(run, expected, mininet, sim=None):
+    """Allow each engine its own relative error. By default sim has none."""
+    if run["engine"] == "mininet":
+        return pytest.approx(expected, rel=mininet)
+    return pytest.approx(expected, rel=sim) if sim else exactly(expected)
+
+
+def wire_us(size, gbps=100, payload=4096):
+    """A message's time on one link: 82 bytes for each packet, and 16 more for the first."""
+    return (size + math.ceil(size / payload) * 82 + 16) * 8 / gbps / 1e3
+
+
+def alone_us(size, links, gbps=100, payload=4096):
+    """A message's time over idle links of 1 us. Each switch stores its first, largest packet."""
+    stored = wire_us(min(size, payload), gbps, payload)
+    return wire_us(size, gbps, payload) + (links - 1) * stored + links
+
+
+def times(run, job="one"):
+    return [flow["fct_us"] for flow in run["jobs"][job]["flows"]]
+
+
+def measured(run):
+    return {key: run[key] for key in ("jobs", "totals", "queues", "series")}
 
 
 def kernel(name, start, duration, **args):

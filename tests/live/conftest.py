@@ -2,7 +2,7 @@ import itertools
 import os
 
 import pytest
-from helpers import runs_in
+from helpers import checked_runs
 from warm import warm_emulab
 
 from emulab.engine.mininet.prerequisites import examine
@@ -25,12 +25,6 @@ def run_lab(scenario_file, tmp_path):
         done = warm_emulab("run", "--engine=mininet", *given, "--out", out, draws=draws)
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
-        runs = runs_in(out)
-        for each in runs.values():
-            each["printed"], each["folder"] = done.stdout, out
-            totals = each["totals"]
-            accounted = ("delivered_packets", "drops", "in_flight_packets", "unaccounted_packets")
-            assert totals["sent_packets"] == sum(totals[key] for key in accounted)
-        return runs if len(runs) > 1 else next(iter(runs.values()))
+        return checked_runs(out, done.stdout)
 
     return run

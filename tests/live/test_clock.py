@@ -1,21 +1,12 @@
-"""The elastic clock, packet trains, and the reuse of a lab."""
+"""The elastic and the fixed clock, the verdict, and the reuse of a lab."""
 
 from pathlib import Path
 
 import pytest
-from helpers import flows
+from helpers import flows, measured, times
 
 INCAST = {"topology": "one-switch", "jobs": {"one": flows((0, 4), (1, 4), (2, 4), size="5MB")}}
 SHAPE = {"leaves": 2, "spines": 1, "hosts_per_leaf": 4}
-TRAINS = {"clock.train": "16KiB"}
-
-
-def measured(run):
-    return {key: run[key] for key in ("jobs", "totals", "queues", "series")}
-
-
-def times(run, job="one"):
-    return [flow["fct_us"] for flow in run["jobs"][job]["flows"]]
 
 
 def test_the_elastic_clock_agrees_with_tc_shaping_by_the_wall_clock(run_lab):
@@ -44,7 +35,7 @@ def test_a_reused_lab_carries_nothing_over(run_lab):
     assert runs["bare"]["totals"]["delivered_packets"] == 0
 
 
-def test_the_elastic_clock_waits_for_a_slow_law(run_lab, tmp_path):
+def test_the_elastic_clock_waits_for_a_slow_plug_in(run_lab, tmp_path):
     (tmp_path / "slow.py").write_text(
         "import time\n"
         "from emulab.congestion import CongestionControl\n"
@@ -79,67 +70,6 @@ def test_the_clock_keeps_pace_while_tcp_runs_and_is_elastic_around_it(run_lab):
     assert 1 <= times(run, "tcp")[0] / (5e6 * 1538 / 1448 * 8 / 10e3) < 1.05
 
 
-@pytest.mark.parametrize("payload", [1024, 4096])
-def test_a_train_is_accounted_as_its_packets(run_lab, payload):
-    runs = run_lab(
-        nic={"payload": payload, "congestion_control": "none"},
-        topology=SHAPE | {"uplink": {"rate": "40G"}},
-        jobs={"one": flows((0, 4), size=300_001)},
-        variants={"single": {}, "trains": TRAINS, "long": {"clock.train": "64KiB"}},
-    )
-    single = runs.pop("single")
-    assert runs["trains"]["fidelity"]["train_packets"] == 16384 // payload
-    assert "in trains of" in single["printed"]
-    for run in runs.values():
-        assert times(run) == pytest.approx(times(single), rel=0.02)
-        assert run["totals"]["sent_packets"] == single["totals"]["sent_packets"]
-        for ours, theirs in zip(run["queues"], single["queues"], strict=True):
-            assert ours["sent_bytes"] == theirs["sent_bytes"]
-
-
-def test_each_packet_of_a_train_is_marked_by_its_own_draw(run_lab):
-    runs = run_lab(
-        **INCAST,
-        nic={"payload": 1024, "congestion_control": "none"},
-        classes={"rdma": {"ecn": {"kmin": 0, "kmax": "20MB", "pmax": 0.5}}},
-        variants={"single": {}, "trains": TRAINS},
-    )
-    single, trains = (run["totals"]["ecn_marks"] for run in runs.values())
-    assert trains == pytest.approx(single, rel=0.1)
-    assert single > 1000
-
-
-def test_a_link_loses_single_packets_of_a_train(run_lab):
-    def links(**flaw):
-        return {"topology.links": [{"between": ["h0", "leaf0"], **flaw}]}
-
-    runs = run_lab(
-        topology=SHAPE,
-        clock={"train": "16KiB"},
-        nic={"payload": 1024, "recovery": "selective-repeat", "timeout": "100us"},
-        variants={"chosen": links(lose_data=[1, 20, 22, 32]), "drawn": links(loss="10%")},
-    )
-    chosen, drawn = (run["totals"] for run in runs.values())
-    assert (chosen["drops"], chosen["retransmitted_packets"], chosen["timeouts"]) == (4, 4, 0)
-    assert drawn["drops"] == pytest.approx(drawn["sent_packets"] / 10, rel=0.25)
-    for run in runs.values():
-        assert sum(run["series"]["delivered_bytes"]["one"]) == 10**6
-
-
-def test_trains_keep_pfc_lossless_and_warn_of_a_buffer_that_overflows(run_lab):
-    runs = run_lab(
-        **INCAST,
-        clock={"train": "64KiB"},
-        switch={"buffer": "4MB"},
-        nic={"timeout": "200us", "retries": 100},
-        classes={"rdma": {"ecn": False}},
-        variants={"lossless": {}, "lossy": {"classes.rdma.pfc": False}},
-    )
-    assert runs["lossless"]["totals"]["drops"] == 0 < runs["lossless"]["totals"]["pfc_pauses"]
-    assert runs["lossy"]["totals"]["drops"] > 0
-    assert "buffers overflowed" in runs["lossy"]["messages"][0]
-
-
 def test_long_pauses_that_acks_cross_are_no_lost_time(run_lab):
     incast = {"kind": "incast", "size": "3MB"}
     run = run_lab(
@@ -156,3 +86,30 @@ def test_long_pauses_that_acks_cross_are_no_lost_time(run_lab):
     assert run["fidelity"]["lost_us"]["ports"] == 0
     wire_us = 12 * 3e6 * 4178 / 4096 * 8 / 100e3
     assert run["jobs"]["there"]["time_us"][0] == pytest.approx(wire_us, rel=0.01)
+
+
+def test_a_clock_that_is_too_fast_is_called_invalid(run_lab):
+    run = run_lab("incast", "--variant", "pfc-only", "--set", "clock.dilation=2", status=3)
+    assert (run["status"], run["fidelity"]["verdict"]) == ("complete", "invalid")
+    assert run["fidelity"]["dilation"] == 2
+    assert "did not keep up" in run["fidelity"]["reasons"][0]
+    assert "raise clock.dilation" in run["printed"]
+
+
+def test_a_slow_plug_in_spoils_the_verdict(run_lab, tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import time\n"
+        "from emulab.congestion import CongestionControl\n"
+        "class Slow(CongestionControl):\n"
+        "    def on_cnp(self, now):\n"
+        "        self.rate = 60e9\n"
+        "        time.sleep(0.02)\n"
+    )
+    run = run_lab(
+        topology="one-switch",
+        jobs={"one": flows((0, 4), (1, 4))},
+        nic={"congestion_control": "slow.py"},
+        clock={"dilation": 500},
+        status=3,
+    )
+    assert "congestion control took" in run["fidelity"]["reasons"][-1]

@@ -50,14 +50,6 @@ def test_tcp_and_roce_share_a_nic_by_their_weights(run_lab):
     assert 8160 / run["jobs"]["one"]["duration_us"] == pytest.approx(0.6, abs=0.05)
 
 
-@pytest.mark.parametrize("transport", ["roce", "tcp"])
-def test_background_traffic_keeps_its_rate_until_the_other_jobs_end(run_lab, transport):
-    backup = {"kind": "background", "src": "h1", "dst": "h5", "rate": "2G", "transport": transport}
-    run = run_lab("--set=topology.link.rate=10G", jobs={"backup": backup, "one": flows((2, 3))})
-    assert run["jobs"]["backup"]["goodput_Gbps"] == pytest.approx(2, rel=0.1)
-    assert run["jobs"]["backup"]["duration_us"] == run["jobs"]["one"]["duration_us"]
-
-
 def test_tcp_incast_collapses_and_later_with_a_larger_buffer(run_lab):
     goodput = {}
     chosen = [f"--variant={name}" for name in ("2 servers", "12 servers", "12, big buffer")]
@@ -81,6 +73,52 @@ def test_ping_and_iperf3_see_the_configured_fabric_through_the_dilation(run_lab)
     assert mean_ms * 1e3 / dilation == pytest.approx(8, rel=0.1)
     received = json.loads(run["jobs"]["client"]["output"])["end"]["sum_received"]
     assert 90e9 <= received["bits_per_second"] * dilation <= 100e9
+
+
+def test_hosts_on_different_vlans_cannot_reach_each_other(run_lab):
+    """h0 gives itself a route and then an address in the other VLAN. The switch stops both."""
+    ping = "ping -q -c 1 -W 2"
+    script = f"""
+        {ping} h1 && echo own VLAN
+        ip route add 198.18.16.0/20 dev h0-eth0
+        ip neighbour add 198.18.16.3 lladdr 02:00:00:00:00:02 dev h0-eth0
+        {ping} h2.blue || echo no way by a route
+        ip address add 198.18.16.4/20 dev h0-eth0
+        {ping} -I 198.18.16.4 h2.blue || echo no way by an address
+    """
+    run = run_lab(
+        topology="one-switch",
+        networks={
+            "compute": {"vlan": 10, "hosts": ["h0", "h1"]},
+            "blue": {"vlan": 20, "hosts": ["h2", "h3"]},
+        },
+        jobs={"try": {"kind": "command", "host": "h0", "run": script}},
+    )
+    for outcome in ("own VLAN", "no way by a route", "no way by an address"):
+        assert outcome in run["jobs"]["try"]["output"]
+    assert run["totals"]["drops_by_cause"]["rule"] == 2
+    assert not [queue for queue in run["queues"] if queue["toward"] in ("h2", "h3")]
+
+
+def test_the_cpu_ceiling_starves_gpus_that_gpudirect_feeds(run_lab):
+    smaller = ("train.steps=3", "train.compute=500us", "feed.size_per_rank=4MB", "bench.size=8MiB")
+    options = ("--variant=nfs", "--variant=gds", *(f"--set=jobs.{each}" for each in smaller))
+    runs = run_lab("rdma-vs-tcp", "--set=seeds=1", *options)
+    nfs, gds = (list(runs[name]["figures"].values()) for name in ("nfs", "gds"))
+    assert nfs[0] < 5 < 20 < gds[0]
+    assert gds[1] > 1.3 * nfs[1]
+
+
+def test_the_report_names_the_cpu_bounce_that_held_nfs_back(run_lab):
+    run = run_lab(
+        topology={"leaves": 1, "spines": 0, "hosts_per_leaf": 2, "link": {"rate": "200Gbps"}},
+        host={"cpu_bounce": {"rate": "5GB/s", "cores": 8}},
+        storage={"fs": {"targets": ["h1"], "protocol": "nfs"}},
+        tcp={"mtu": 9000},
+        jobs={"bench": {"kind": "storage-bench", "storage": "fs", "hosts": ["h0"], "size": "8MiB"}},
+    )
+    assert run["jobs"]["bench"]["goodput_Gbps"] == pytest.approx(40, rel=0.1)
+    assert "the CPU bounce of h0, not the network" in run["printed"]
 
 
 def test_a_program_that_fails_fails_the_run_and_keeps_its_output(run_lab):

@@ -42,13 +42,6 @@ def test_a_heavy_job_gains_from_rates_that_a_light_one_and_a_small_collective_do
     assert fast[2] > 0.85 * middle[2]
 
 
-def test_the_cpu_ceiling_starves_gpus_that_gpudirect_feeds(figures):
-    smaller = ("jobs.train.steps=3", "jobs.train.compute=500us", "jobs.feed.size_per_rank=4MB")
-    nfs, gds = figures("rdma-vs-tcp", ["nfs", "gds"], *smaller, "jobs.bench.size=8MiB")
-    assert nfs[0] < 5 < 20 < gds[0]
-    assert gds[1] > 1.3 * nfs[1]
-
-
 def test_striping_shortens_a_checkpoint_and_a_dedicated_fabric_spares_the_steps(figures):
     names = ["one-controller", "converged", "dedicated"]
     one, converged, dedicated = figures("storage-designs", names, "jobs.train.steps=4")

@@ -1,7 +1,6 @@
 """Weights, priority, the shared buffer, PFC and recovery from loss."""
 
-import pytest
-from helpers import flows
+from helpers import flows, near
 
 ONE_SWITCH = {"leaves": 1, "spines": 0, "hosts_per_leaf": 5}
 NO_ECN = {"ecn": False}
@@ -11,15 +10,16 @@ def last_us(run, job):
     return max(flow["fct_us"] for flow in run["jobs"][job]["flows"])
 
 
-@pytest.mark.parametrize("rival", [0, 1], ids=["at the NIC", "at the switch"])
-def test_weights_share_a_full_link(run_lab, rival):
-    run = run_lab(
+def test_weights_share_a_full_link_at_the_nic_and_at_the_switch(run_lab):
+    runs = run_lab(
         topology=ONE_SWITCH,
         classes={"rdma": {"weight": 70, **NO_ECN}, "storage": {"weight": 30, **NO_ECN}},
-        jobs={"heavy": flows((0, 4)), "light": flows((rival, 4), **{"class": "storage"})},
+        jobs={"heavy": flows((0, 4)), "light": flows((0, 4), **{"class": "storage"})},
+        variants={"at the NIC": {}, "at the switch": {"jobs.light.flows.0.src": "h1"}},
     )
     # Both need the same time on the wire, and the link is full until the second ends.
-    assert last_us(run, "light") / 2 / last_us(run, "heavy") == pytest.approx(0.7, abs=0.02)
+    for run in runs.values():
+        assert last_us(run, "light") / 2 / last_us(run, "heavy") == near(run, 0.7, 0.028, sim=0.003)
 
 
 def test_a_strict_class_passes_a_deep_queue(run_lab):
@@ -65,16 +65,19 @@ def test_too_little_headroom_drops_packets_of_a_lossless_class(run_lab):
     assert run["totals"]["drops_by_cause"]["headroom"] == run["totals"]["drops"] > 0
 
 
-def test_a_lossy_queue_drops_at_its_dynamic_threshold_and_go_back_n_recovers(run_lab):
-    run = run_lab(
+def test_a_lossy_queue_drops_at_its_dynamic_threshold_and_each_recovery_copes(run_lab):
+    recoveries = ("go-back-n", "selective-repeat", "out-of-order")
+    runs = run_lab(
         topology=ONE_SWITCH,
         switch={"buffer": "4MB", "headroom": 0},
         classes={"rdma": {"pfc": False, **NO_ECN}},
         jobs={"incast": flows((0, 4), (1, 4), size="3MB")},
+        variants={each: {"nic.recovery": each} for each in recoveries},
     )
-    totals, connections = run["totals"], run["jobs"]["incast"]["connections"]
-    assert totals["peak_queue_bytes"] == pytest.approx(4e6 / 9, rel=0.1)
-    assert totals["retransmitted_packets"] >= totals["drops"] > 0
-    assert totals["data_packets"] - totals["retransmitted_packets"] == 2 * 733
-    assert sum(each["naks"] + each["timeouts"] for each in connections) > 0
-    assert sum(run["series"]["delivered_bytes"]["incast"]) == 6e6
+    for run in runs.values():
+        totals, connections = run["totals"], run["jobs"]["incast"]["connections"]
+        assert totals["peak_queue_bytes"] == near(run, 4e6 / 9, 0.1, sim=0.02)
+        assert totals["retransmitted_packets"] >= totals["drops"] > 0
+        assert totals["data_packets"] - totals["retransmitted_packets"] == 2 * 733
+        assert sum(each["naks"] + each["timeouts"] for each in connections) > 0
+        assert sum(run["series"]["delivered_bytes"]["incast"]) == 6e6

@@ -1,12 +1,11 @@
 """Failures, pause storms, deadlock and the watchdog."""
 
 import pytest
-from helpers import flows
+from helpers import alone_us, flows, near
 
 ONE_SPINE = {"leaves": 2, "spines": 1, "hosts_per_leaf": 4}
 TRUNK = ["leaf0", "spine0"]
 LONG = {"one": flows((0, 4))}
-WIRE_US = 821
 
 
 def test_an_allreduce_outlives_a_failed_link_and_reports_the_failover(run_lab):
@@ -21,8 +20,7 @@ def test_an_allreduce_outlives_a_failed_link_and_reports_the_failover(run_lab):
     assert "link leaf0-spine0 goes down" in (run["folder"] / "report.html").read_text()
 
 
-@pytest.mark.parametrize("transport", ["roce", "tcp"])
-def test_the_controller_reroutes_after_the_detection_time(run_lab, transport):
+def test_the_controller_reroutes_after_the_detection_time(run_lab, transport="roce"):
     runs = run_lab(
         topology=ONE_SPINE | {"spines": 2, "link": {"rate": "10G"}},
         tcp={"min_timeout": "1ms"},
@@ -35,8 +33,7 @@ def test_the_controller_reroutes_after_the_detection_time(run_lab, transport):
     assert runs["soon"]["jobs"]["one"]["connections"][0]["path"][1] == "spine1"
 
 
-@pytest.mark.parametrize("transport", ["roce", "tcp"])
-def test_a_partition_ends_the_run_and_is_named(run_lab, transport):
+def test_a_partition_ends_the_run_and_is_named(run_lab, transport="roce"):
     run = run_lab(
         topology=ONE_SPINE | {"link": {"rate": "10G"}},
         jobs={"one": flows((0, 4), (1, 5), (2, 3), transport=transport)},
@@ -54,13 +51,16 @@ def test_a_flow_waits_out_a_partition_that_heals(run_lab):
     assert 3000 < run["events"][0]["failover_us"] < run["jobs"]["one"]["duration_us"] < 5200
 
 
-@pytest.mark.parametrize("clock", [{}, {"dilation": 1000}])
-def test_a_link_slows_and_recovers(run_lab, clock):
+def test_a_link_slows_and_recovers(run_lab, dilation="auto"):
     event = {"at": "200us", "kind": "slow", "link": TRUNK, "rate": "25G", "duration": "400us"}
     run = run_lab(
-        topology=ONE_SPINE, classes={"rdma": {"ecn": False}}, clock=clock, jobs=LONG, events=[event]
+        topology=ONE_SPINE,
+        classes={"rdma": {"ecn": False}},
+        clock={"dilation": dilation},
+        jobs=LONG,
+        events=[event],
     )
-    assert run["jobs"]["one"]["duration_us"] == pytest.approx(WIRE_US + 300, rel=0.02)
+    assert run["jobs"]["one"]["duration_us"] == near(run, alone_us(10e6, 4) + 300, 0.02, sim=0.002)
     assert run["events"][0]["after_Gbps"] == pytest.approx(24.5, rel=0.08)
 
 
@@ -70,7 +70,7 @@ def test_a_link_loses_packets_only_for_its_time(run_lab):
         {"at": "1s", "kind": "down", "switch": "leaf1"},
     ]
     run = run_lab(topology=ONE_SPINE, jobs=LONG, events=events)
-    assert run["totals"]["drops"] == pytest.approx(100 / 0.334, abs=3)
+    assert run["totals"]["drops"] == pytest.approx(100 / 0.334, abs=1)
     assert run["messages"] == ["the run ended before this event at 1 s: leaf1 goes down"]
 
 

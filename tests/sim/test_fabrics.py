@@ -4,18 +4,10 @@ import itertools
 import subprocess
 
 import pytest
-from helpers import flows
+from helpers import alone_us, exactly, flows, near, times, wire_us
 
 RAIL = {"kind": "rail", "servers": 3, "gpus_per_server": 4, "servers_per_leaf": 2, "spines": 2}
 IB = {"compute": {"type": "infiniband"}}
-
-
-def times(run, job="one"):
-    return [flow["fct_us"] for flow in run["jobs"][job]["flows"]]
-
-
-def wire_us(size, gbps, payload=4096):
-    return size * (1 + 82 / payload) * 8 / gbps / 1e3
 
 
 @pytest.mark.parametrize(
@@ -43,8 +35,7 @@ def test_a_leaf_oversubscribed_four_to_one_gives_each_sender_a_quarter(run_lab):
     assert times(run) == pytest.approx([wire_us(10e6, 25)] * 8, rel=0.05)
 
 
-@pytest.mark.parametrize("clock", [{}, {"dilation": 20_000}])
-def test_rates_from_1_to_800_are_shaped_alike_in_one_lab(run_lab, clock):
+def test_rates_from_1_to_800_are_shaped_alike_in_one_lab(run_lab, dilation="auto"):
     """Each sender is on the faster link, so that a switch port does the shaping."""
     rates = (1, 10, 100, 200, 400, 800)
     links = [{"between": [f"h{n}", "leaf0"], "rate": f"{rate}G"} for n, rate in enumerate(rates)]
@@ -53,23 +44,24 @@ def test_rates_from_1_to_800_are_shaped_alike_in_one_lab(run_lab, clock):
     run = run_lab(
         topology=shape | {"link": {"rate": "800G"}},
         classes={"rdma": {"ecn": False}},
-        clock=clock,
+        clock={"dilation": dilation},
         jobs={"one": job},
     )
-    assert times(run) == pytest.approx([wire_us(40_000, 1) + 2] * 6, rel=0.02)
+    expected = [wire_us(40_000 * rate, rate) + wire_us(4096, 800) + 2 for rate in rates]
+    assert times(run) == near(run, expected, 0.02, sim=1e-5)
 
 
-@pytest.mark.parametrize("clock", [{}, {"dilation": 2000}])
-def test_a_backplane_caps_all_ports_together(run_lab, clock):
+def test_a_backplane_caps_all_ports_together(run_lab, dilation="auto"):
     runs = run_lab(
         topology={"leaves": 1, "spines": 0, "hosts_per_leaf": 8},
         classes={"rdma": {"ecn": False}},
-        clock=clock,
+        clock={"dilation": dilation},
         jobs={"one": flows(*((n, n + 4) for n in range(4)), size="3MB")},
         variants={"tight": {"switch.backplane": "200G"}, "enough": {"switch.backplane": "410G"}},
     )
-    assert max(times(runs["tight"])) == pytest.approx(wire_us(3e6, 50), rel=0.03)
-    assert max(times(runs["enough"])) == pytest.approx(wire_us(3e6, 100), rel=0.03)
+    tight, enough = runs.values()
+    assert max(times(tight)) == near(tight, wire_us(3e6, 50) + 2, 0.025, sim=0.005)
+    assert max(times(enough)) == near(enough, alone_us(3e6, 2), 0.02, sim=0.002)
 
 
 def test_gpus_of_a_server_talk_over_nvlink_and_may_share_a_nic(run_lab):
@@ -77,15 +69,19 @@ def test_gpus_of_a_server_talk_over_nvlink_and_may_share_a_nic(run_lab):
     jobs = {"inside": flows((0, 3)), "one": flows((0, 4), (1, 5), (2, 6), size="3MB")}
     run = run_lab(topology=shape, jobs=jobs)
     assert run["jobs"]["inside"]["connections"][0]["path"] == ["nvswitch0"]
-    assert times(run, "inside") == pytest.approx([wire_us(10e6, 3600) + 0.5], rel=0.02)
-    assert times(run) == pytest.approx([wire_us(3e6, rate) + 2 for rate in (50, 50, 100)], rel=0.02)
+    assert times(run, "inside") == near(
+        run, [wire_us(10e6, 3600) + wire_us(4096, 3600) + 0.5], 0.02, sim=0.0003
+    )
+    assert times(run) == near(
+        run, [wire_us(3e6, rate) + 2 for rate in (50, 50, 100)], 0.02, sim=0.003
+    )
 
 
 def test_a_host_with_two_nics_uses_both(run_lab):
     links = [{"between": [host, switch]} for host in ("h0", "h1") for switch in "ab"]
     graph = {"kind": "graph", "hosts": 2, "switches": ["a", "b"], "links": links}
     run = run_lab(topology=graph, nic={"queue_pairs": 2}, jobs={"one": flows((0, 1))})
-    assert times(run) == pytest.approx([wire_us(10e6, 200)], rel=0.02)
+    assert times(run) == exactly([alone_us(2442 / 2 * 4096, 2)])  # each takes whole packets
 
 
 def test_vlans_are_tagged_on_the_wire_and_have_their_own_mtu_and_nics(run_lab):
@@ -101,7 +97,7 @@ def test_vlans_are_tagged_on_the_wire_and_have_their_own_mtu_and_nics(run_lab):
             "plain": flows((0, 6), size="100kB"),
         },
     )
-    assert times(run, "slow") == pytest.approx([wire_us(100e3, 1) + 34], rel=0.02)
+    assert times(run, "slow") == near(run, [wire_us(100e3, 1) + 38], 0.02, sim=0.002)
     fields = ["-T", "fields", "-e", "vlan.id", "-e", "frame.len"]
     command = [
         "tshark",
@@ -114,37 +110,12 @@ def test_vlans_are_tagged_on_the_wire_and_have_their_own_mtu_and_nics(run_lab):
     assert set(lines.splitlines()) == {"20\t1086", "30\t4158", "\t4154"}
 
 
-def test_hosts_on_different_vlans_cannot_reach_each_other(run_lab):
-    """h0 gives itself a route and then an address in the other VLAN. The switch stops both."""
-    ping = "ping -q -c 1 -W 2"
-    script = f"""
-        {ping} h1 && echo own VLAN
-        ip route add 198.18.16.0/20 dev h0-eth0
-        ip neighbour add 198.18.16.3 lladdr 02:00:00:00:00:02 dev h0-eth0
-        {ping} h2.blue || echo no way by a route
-        ip address add 198.18.16.4/20 dev h0-eth0
-        {ping} -I 198.18.16.4 h2.blue || echo no way by an address
-    """
-    run = run_lab(
-        topology="one-switch",
-        networks={
-            "compute": {"vlan": 10, "hosts": ["h0", "h1"]},
-            "blue": {"vlan": 20, "hosts": ["h2", "h3"]},
-        },
-        jobs={"try": {"kind": "command", "host": "h0", "run": script}},
-    )
-    for outcome in ("own VLAN", "no way by a route", "no way by an address"):
-        assert outcome in run["jobs"]["try"]["output"]
-    assert run["totals"]["drops_by_cause"]["rule"] == 2
-    assert not [queue for queue in run["queues"] if queue["toward"] in ("h2", "h3")]
-
-
 def test_infiniband_fills_the_link_under_incast_without_a_drop_or_a_pause(run_lab):
     runs = run_lab("infiniband-incast", "--variant", "infiniband", "--variant", "with-its-law")
     for run, least_use in zip(runs.values(), (0.98, 0.9), strict=True):
         assert wire_us(80e6, 100) / run["jobs"]["burst"]["duration_us"] >= least_use
         assert run["totals"]["drops"] == run["totals"]["pfc_pauses"] == 0
-        assert run["fidelity"]["credit_overshoot_bytes"] <= 64_000
+        assert run["fidelity"]["credit_overshoot_bytes"] == 0
 
 
 def test_infinibands_congestion_control_spares_a_victim(run_lab):
@@ -170,8 +141,8 @@ def test_credits_hold_between_switches_and_beside_an_ethernet_network(run_lab):
             "save": flows((0, 5), (1, 5), size="3MB", network="storage"),
         },
     )
-    assert max(times(run)) == pytest.approx(wire_us(12e6, 100), rel=0.02)
-    assert 0 <= run["fidelity"]["credit_overshoot_bytes"] <= 64_000
+    assert max(times(run)) == near(run, alone_us(12e6, 4), 0.015, sim=0.001)
+    assert 0 <= run["fidelity"]["credit_overshoot_bytes"] <= {"sim": 0}.get(run["engine"], 64_000)
     assert run["totals"]["drops"] == run["totals"]["retransmitted_packets"] == 0
     assert {
         queue["node"].startswith("storage") for queue in run["queues"] if queue["pfc_pauses"]

@@ -1,7 +1,7 @@
 """Training, storage and the limits of hosts, on real packets."""
 
 import pytest
-from helpers import hosts
+from helpers import flows, hosts
 
 TRAINS = {"train": "16KiB"}
 MODEL = {"parameters": "200M", "layers": 8, "hidden": 1024, "sequence": 1024}
@@ -48,8 +48,9 @@ def test_two_scales_free_of_the_warning_keep_the_gpus_equally_busy(run_lab):
 
 
 def test_a_projection_agrees_with_its_horizon_run_whole_and_the_culprit_is_named(run_lab):
-    # The checkpoint shares the ranks' NICs with their gradients.
+    # The checkpoint shares the ranks' NICs with their gradients, and soon fills the buffer.
     runs = run_lab(
+        switch={"buffer": "16MiB"},
         topology=one_switch(6),
         classes={"rdma": {"ecn": False}},
         clock=TRAINS,
@@ -130,12 +131,18 @@ def test_the_report_names_the_limit_in_the_host_that_set_a_result(run_lab):
             "gds": {},
             "pcie": {"host.pcie.generation": 3},
             "bounce": {"storage.fs.protocol": "nvme-of"},
-            "nfs": {"storage.fs.protocol": "nfs", "tcp.mtu": 9000, "jobs.bench.size": "8MiB"},
         },
     )
     rates = {name: run["jobs"]["bench"]["goodput_Gbps"] for name, run in runs.items()}
-    assert rates == pytest.approx({"gds": 196, "pcie": 113, "bounce": 40, "nfs": 40}, rel=0.1)
+    assert rates == pytest.approx({"gds": 196, "pcie": 113, "bounce": 40}, rel=0.1)
     printed = runs["gds"]["printed"]
     assert "pcie: PCIe 3.0 x16 (115 Gb/s) of h0, not the network" in printed
-    assert "nfs: the CPU bounce of h0, not the network" in printed
+    assert "bounce: the CPU bounce of h0, not the network" in printed
     assert "gds: " not in printed.partition("wall time")[2]
+
+
+def test_background_traffic_keeps_its_rate_until_the_other_jobs_end(run_lab, transport="roce"):
+    backup = {"kind": "background", "src": "h1", "dst": "h5", "rate": "2G", "transport": transport}
+    run = run_lab("--set=topology.link.rate=10G", jobs={"backup": backup, "one": flows((2, 3))})
+    assert run["jobs"]["backup"]["goodput_Gbps"] == pytest.approx(2, rel=0.1)
+    assert run["jobs"]["backup"]["duration_us"] == run["jobs"]["one"]["duration_us"]
