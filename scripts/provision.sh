@@ -3,7 +3,7 @@
 # It is silent when nothing is missing, and asks first only when it has a terminal.
 #
 #   --no-lab   leave out the packages that only a live lab needs
-#   --test     add the linter, the type checker, the test runner, and Prometheus for the live tests
+#   --test     add the linter, the type checker, the test runner, gcc, tshark and Prometheus
 #   --system   keep the environment out of the checkout, and put `emulab` on every user's PATH
 #   --where    print the environment's folder, and do nothing else
 #   PYTHON     the variable names the interpreter; an environment made from another is replaced
@@ -91,9 +91,14 @@ if [ -n "$lab" ]; then
   has ping || packages+=(iputils-ping)
   has iperf3 || packages+=(iperf3)
   has tcpdump || packages+=(tcpdump)
-  [ -z "$extras" ] || has tshark || packages+=(tshark)
   # The library's own package has a different name in each release. A new iproute2 brings it along.
   case $(ldconfig -p) in *libbpf.so*) ;; *) ! has tc || packages+=(libbpf-dev) ;; esac
+fi
+# Without root, the tests that need these skip. gcc brings the sanitizers' libraries along.
+if [ -n "$extras" ] && is_root; then
+  has tshark || packages+=(tshark)
+  has gcc || packages+=(gcc)
+  [ -e /usr/include/stdlib.h ] || packages+=(libc6-dev)
 fi
 
 # Prometheus's package would start a server that listens on every address, so it is only unpacked.

@@ -9,6 +9,10 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 SAMPLES = Path(os.environ.get("EMULAB_SAMPLES", CHECKOUT.parent / "shared/samples"))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--sim-library", type=Path, help="another build of libsim.so, for tests/sim")
+
+
 @pytest.fixture
 def sample():
     def find(name):

@@ -1,8 +1,12 @@
 import json
 import math
+import os
+import shutil
+import struct
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -19,6 +23,14 @@ EMULAB = [sys.executable, "-B", "-m", "emulab"]
 def emulab(*arguments, before=(), **options):
     command = [*before, *EMULAB, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+
+
+def tool(name):
+    """Find a program that `provision.sh --test` installs. Only CI fails without it."""
+    folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    if not (found := shutil.which(name, path=folders)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name}: run provision.sh --test")
+    return found
 
 
 def plan_of(path, *settings):
@@ -83,6 +95,24 @@ def times(run, job="one"):
 
 def measured(run):
     return {key: run[key] for key in ("jobs", "totals", "queues", "series")}
+
+
+class Write(NamedTuple):
+    start_us: float
+    bytes: int
+    psn: int
+    is_marked: bool
+
+
+def captured_writes(run):
+    """Yield the untagged packets of RDMA WRITEs in the run's first capture."""
+    data, offset = (run["folder"] / run["captures"][0]["file"]).read_bytes(), 24
+    while offset < len(data):
+        seconds, ns, size, _ = struct.unpack_from("<IIII", data, offset)
+        frame, offset = data[offset + 16 : offset + 16 + size], offset + 16 + size
+        if frame[12:14] == b"\x08\x00" and frame[42] in (6, 7, 8, 10):
+            psn = int.from_bytes(frame[51:54], "big")
+            yield Write(seconds * 1e6 + ns / 1e3, size, psn, frame[15] & 3 == 3)
 
 
 def kernel(name, start, duration, **args):

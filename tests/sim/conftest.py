@@ -10,6 +10,7 @@ from rich.console import Console
 from emulab.cli.common import DEFAULT_SCENARIO
 from emulab.cli.starting import exit_status
 from emulab.engine.observation import Attempt
+from emulab.engine.sim import datapath
 from emulab.engine.sim.run import simulate
 from emulab.model.plan import make_plans
 from emulab.results.folder import ResultFolder
@@ -23,6 +24,12 @@ _OPTIONS = argparse.ArgumentParser()
 _OPTIONS.add_argument("scenario", nargs="?", default=DEFAULT_SCENARIO)
 _OPTIONS.add_argument("--set", action="append", default=[])
 _OPTIONS.add_argument("--variant", action="append", default=[])
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _library(pytestconfig):
+    if path := pytestconfig.getoption("sim_library"):
+        datapath.LIBRARY = path
 
 
 def _run(plan, folder):

@@ -110,3 +110,40 @@ def test_a_pfc_deadlock_is_named_and_the_watchdog_breaks_it(run_lab):
     cycle = "PFC deadlock in queue 3, in the cycle s0 > s1 > s2 > s3 > s4 > s0"
     assert runs["deadlock"]["messages"][0] == cycle
     assert cycle in runs["watchdog"]["events"][0]["what"]
+
+
+def test_a_switch_without_rules_stalls_the_run_and_is_named(run_lab):
+    run = run_lab(controller={"apps": ["qos"]}, nic={"retries": 1}, status=1)
+    assert run["status"] == "stalled"
+    assert "stuck flows: h0>h4 of one, 1 MB short" in run["printed"]
+    assert "leaf0 has no rule that forwards 490 packets from h0" in run["printed"]
+
+
+def test_an_endless_storm_is_named_with_its_ports_long_before_a_timeout(run_lab):
+    run = run_lab(
+        topology=ONE_SPINE,
+        classes={"rdma": {"ecn": False}},
+        switch={"buffer": "2MB"},
+        nic={"timeout": "100s"},
+        jobs=LONG,
+        events=[{"at": "100us", "kind": "pause-storm", "host": "h4"}],
+        status=1,
+    )
+    assert (run["status"], run["totals"]["timeouts"]) == ("stalled", 0)
+    assert run["totals"]["in_flight_packets"] > 0
+    for words in ("h4 sends a pause storm", "h0>h4 of one", "leaf1>h4 queue 3 is paused and holds"):
+        assert words in run["printed"]
+
+
+def test_a_flapping_link_loses_packets_in_each_outage(run_lab):
+    flap = {"kind": "flap", "at": "100us", "link": TRUNK, "duration": "10us", "every": "200us"}
+    run = run_lab(
+        topology=ONE_SPINE,
+        controller={"detection": "1s"},
+        nic={"recovery": "selective-repeat"},
+        jobs=LONG,
+        events=[flap | {"count": 3}],
+    )
+    # Those on the wire when it fails, and those that are sent until it is back.
+    lost = 3 * (10 + 1 + 0.334) / 0.334
+    assert run["totals"]["retransmitted_packets"] == pytest.approx(lost, abs=3)

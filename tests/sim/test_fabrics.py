@@ -4,7 +4,7 @@ import itertools
 import subprocess
 
 import pytest
-from helpers import alone_us, exactly, flows, near, times, wire_us
+from helpers import alone_us, exactly, flows, near, times, tool, wire_us
 
 RAIL = {"kind": "rail", "servers": 3, "gpus_per_server": 4, "servers_per_leaf": 2, "spines": 2}
 IB = {"compute": {"type": "infiniband"}}
@@ -100,7 +100,7 @@ def test_vlans_are_tagged_on_the_wire_and_have_their_own_mtu_and_nics(run_lab):
     assert times(run, "slow") == near(run, [wire_us(100e3, 1) + 38], 0.02, sim=0.002)
     fields = ["-T", "fields", "-e", "vlan.id", "-e", "frame.len"]
     command = [
-        "tshark",
+        tool("tshark"),
         "-r",
         run["folder"] / run["captures"][0]["file"],
         "-Y",

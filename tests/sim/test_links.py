@@ -5,7 +5,7 @@ import struct
 import subprocess
 
 import pytest
-from helpers import flows, near
+from helpers import flows, near, tool
 
 from emulab.model.workload.inspection import inspect_file
 
@@ -107,7 +107,16 @@ def test_a_queue_pair_whose_retries_run_out_is_named(run_lab):
 
 
 def tshark(path, display_filter):
-    command = ["tshark", "-n", "-o", "ip.check_checksum:TRUE", "-r", path, "-Y", display_filter]
+    command = [
+        tool("tshark"),
+        "-n",
+        "-o",
+        "ip.check_checksum:TRUE",
+        "-r",
+        path,
+        "-Y",
+        display_filter,
+    ]
     return len(subprocess.run(command, capture_output=True, check=True).stdout.splitlines())
 
 

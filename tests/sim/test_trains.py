@@ -66,4 +66,4 @@ def test_trains_keep_pfc_lossless_and_warn_of_a_buffer_that_overflows(run_lab):
     )
     assert runs["lossless"]["totals"]["drops"] == 0 < runs["lossless"]["totals"]["pfc_pauses"]
     assert runs["lossy"]["totals"]["drops"] > 0
-    assert "buffers overflowed" in runs["lossy"]["messages"][0]
+    assert "buffers overflowed" in runs["lossy"]["fidelity"]["doubts"][0]
