@@ -14,8 +14,8 @@ from hatch_build import SIM
 
 FILES = ("balancing", "congestion", "delay", "events", "fabrics", "links", "nic", "queues")
 FILES += ("slow_path", "trains")
-# These spend their time in Python, and reach no further C.
-LEFT_OUT = "not (outlives or scapy or each_algorithm or ecn_tuner or drawn_flows or simai)"
+# These draw a report or start tshark.
+LEFT_OUT = "not (outlives or scapy)"
 
 
 def under_sanitizers(*arguments):

@@ -1,7 +1,9 @@
 """The ways of spreading traffic over equal-cost paths."""
 
+import itertools
+
 import pytest
-from helpers import flows
+from helpers import flows, times
 
 BOUND_US = 2 * 10e6 * 4178 / 4096 * 8 / 100e3
 
@@ -73,3 +75,28 @@ def test_the_ecn_tuner_shortens_the_queue_and_keeps_the_link_full(run_lab):
     static, tuned = (run["jobs"] for run in run_lab("ecn-tuning").values())
     assert tuned["probe"]["jitter"]["median_us"] < static["probe"]["jitter"]["median_us"] / 2
     assert tuned["bulk"]["goodput_Gbps"] > 0.97 * static["bulk"]["goodput_Gbps"]
+
+
+@pytest.mark.parametrize("mode", ["spray", "adaptive", "flowlet"])
+def test_all_pairs_of_a_fat_tree_are_spread_over_every_link(run_lab, mode):
+    run = run_lab(
+        topology="fat-tree-16",
+        controller={"load_balancing": mode},
+        jobs={"one": flows(*itertools.permutations(range(16), 2), size="40kB")},
+    )
+    assert all(times(run))
+    assert run["totals"]["retransmitted_packets"] == 0
+    assert all(min(link["load"]) > 0 for link in run["links"])
+
+
+@pytest.mark.parametrize("mode", ["spray", "adaptive", "flowlet"])
+def test_spread_traffic_outlives_the_failure_of_a_spine(run_lab, mode):
+    run = run_lab(
+        topology={"leaves": 2, "spines": 3, "hosts_per_leaf": 4},
+        controller={"load_balancing": mode},
+        nic={"timeout": "200us"},
+        jobs={"one": flows((0, 4), (1, 5), size="5MB")},
+        events=[{"at": "100us", "kind": "down", "switch": "spine0"}],
+    )
+    assert sum(run["series"]["delivered_bytes"]["one"]) == 10**7
+    assert max(times(run)) < 1500

@@ -124,3 +124,27 @@ def test_a_plug_in_reads_each_switchs_telemetry_from_its_acks(run_lab, tmp_path)
     assert {tuple(round(rate / 1e9) for rate, _ in each) for each in hops} == {(100, 50, 100)}
     # Half of the message has left the spine when the last of it comes.
     assert max(each[1][1] for each in hops) == pytest.approx(128 * 4154, abs=2 * 4154)
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("self.rate = 0", "set a rate of 0.0"),
+        ("self.rate = float('nan')", "set a rate of nan"),
+        ("self.window = -1", "a window of -1.0"),
+        ("self.timer_at = now", "a time that is not ahead"),
+    ],
+)
+def test_what_no_nic_can_obey_fails_the_run(run_lab, tmp_path, statement, words):
+    (tmp_path / "halve.py").write_text(f"{HALVE}        {statement}\n")
+    run = run_lab(**INCAST, nic={"congestion_control": "halve.py"}, status=1)
+    assert words in run["messages"][0]
+
+
+@pytest.mark.parametrize("huge", ["1e300", "float('inf')"])
+def test_a_huge_rate_window_or_timer_is_no_limit(run_lab, tmp_path, huge):
+    statement = f"self.rate = self.window = self.timer_at = {huge}"
+    (tmp_path / "halve.py").write_text(f"{HALVE}        {statement}\n")
+    variants = {name: {"nic.congestion_control": name} for name in ("halve.py", "none")}
+    unlimited, none = run_lab(**INCAST, variants=variants).values()
+    assert unlimited["jobs"]["one"]["flows"] == none["jobs"]["one"]["flows"]

@@ -20,14 +20,16 @@ from pathlib import Path
 
 from prometheus_client import generate_latest
 
+from emulab.cli.progress import ProgressDisplay
 from emulab.engine.session import Session
 from emulab.model.plan import make_plans
 from emulab.results.folder import ResultFolder
 from emulab.results.prometheus.exporter import Exporter
 from emulab.results.recorder import Recorder
 
-with Session("sim") as session, Exporter(0) as exporter, ResultFolder(Path("out")) as folder:
-    Recorder(session, folder, on_run=exporter.on_run).run_all(make_plans(sys.argv[1]))
+with Exporter(0) as exporter, ResultFolder(Path("out")) as folder:
+    with Session("sim", watcher=ProgressDisplay(exporter)) as session:
+        Recorder(session, folder, on_run=exporter.on_run).run_all(make_plans(sys.argv[1]))
     print(generate_latest(exporter.registry).decode())
 """
 

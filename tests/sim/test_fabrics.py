@@ -175,3 +175,15 @@ def test_drawn_flows_report_their_slowdown_by_size(run_lab, tmp_path):
     )
     assert groups[0]["p99"] > groups[2]["median"] > 1
     assert "median slowdown, to 100 kB" in run["printed"]
+
+
+def test_the_credits_of_lost_packets_come_back(run_lab):
+    """The link loses several times what a lane holds."""
+    run = run_lab(
+        topology={"leaves": 1, "spines": 0, "hosts_per_leaf": 2, "link": {"loss": "5%"}},
+        networks=IB,
+        nic={"recovery": "selective-repeat", "timeout": "50us"},
+        jobs={"one": flows((0, 1))},
+    )
+    assert run["totals"]["drops"] * 4096 > 5 * 128_000
+    assert times(run)[0] < 2 * wire_us(10e6)

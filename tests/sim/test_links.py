@@ -5,7 +5,7 @@ import struct
 import subprocess
 
 import pytest
-from helpers import flows, near, tool
+from helpers import captured_writes, flows, near, tool
 
 from emulab.model.workload.inspection import inspect_file
 
@@ -148,3 +148,16 @@ def test_scapy_and_tshark_decode_a_capture_and_its_marks_equal_the_counter(run_l
         assert tshark(path, "_ws.malformed or _ws.expert.severity >= warning") == 0
     # The first frame reaches this link after one frame time and one delay.
     assert struct.unpack_from("<II", last.read_bytes(), 24) == (0, pytest.approx(1336, abs=20))
+
+
+def test_a_capture_keeps_the_first_packets_and_says_when_it_is_full(run_lab):
+    run = run_lab(
+        topology="one-switch",
+        switch={"buffer": "1MB"},
+        classes={"rdma": {"ecn": False}},
+        capture=[{"link": ["h0", "leaf0"], "packets": 100}],
+        jobs={"one": flows((0, 4), (1, 4), (2, 4), size="1MB")},
+    )
+    assert [each.psn for each in captured_writes(run)] == list(range(100))
+    assert run["totals"]["pfc_pauses"] > 0
+    assert "145 packets were not captured" in run["printed"]

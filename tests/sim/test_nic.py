@@ -54,3 +54,14 @@ def test_paced_queue_pairs_get_their_max_min_fair_rates(run_lab, tmp_path, rates
         # A gap counts from when a packet leaves, so a wait for the link is not made up for.
         waits = 0.04 if rate == share else 0.02
         assert -0.02 < time / (200 * 100 * FULL_US) - 1 < waits
+
+
+def test_many_queue_pairs_under_dcqcn_share_a_slower_link_fairly(run_lab):
+    """Each notice changes the pace of a queue pair that waits among the others."""
+    run = run_lab(
+        topology=STAR | {"links": [{"between": ["leaf0", "h1"], "rate": "50G"}]},
+        jobs={"one": flows(*[(0, 1)] * 32, size="4MB")},
+    )
+    assert min(each["cnps"] for each in run["jobs"]["one"]["connections"]) > 0
+    assert run["jobs"]["one"]["jain_index"] > 0.97
+    assert 1 < max(times(run)) / (32 * wire_us(4e6, 50)) < 1.1

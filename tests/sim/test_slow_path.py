@@ -40,3 +40,14 @@ def test_a_flooded_frame_reaches_every_nic_and_only_its_own_takes_it(run_lab, tm
     assert times(flooded) == times(routed)
     assert flooded["totals"]["slow_path_packets"] == routed["totals"]["sent_packets"]
     assert flooded["totals"]["delivered_packets"] == 3 * routed["totals"]["delivered_packets"]
+
+
+def test_a_frame_that_open_vswitch_drops_is_counted(run_lab):
+    run = run_lab(
+        datapath="ovs",
+        controller={"apps": ["qos"]},
+        nic={"retries": 0},
+        jobs={"one": flows((0, 1), size=8 * 4096)},
+        status=1,
+    )
+    assert run["totals"]["drops_by_cause"]["rule"] == run["totals"]["sent_packets"] == 8
