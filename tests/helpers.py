@@ -33,6 +33,11 @@ def tool(name):
     return found
 
 
+def promtool(*arguments, **options):
+    done = subprocess.run([tool("promtool"), *arguments], capture_output=True, **options)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode()
+
+
 def plan_of(path, *settings):
     (plan,) = make_plans(str(path), settings)
     return plan

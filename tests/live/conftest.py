@@ -15,6 +15,11 @@ def _lab_can_start():
 
 
 @pytest.fixture
+def engine():
+    return "mininet"
+
+
+@pytest.fixture
 def run_lab(scenario_file, tmp_path):
     """Run a shipped scenario, or keys over the small leaf-spine. Return the run, or all by name."""
     numbers = itertools.count()

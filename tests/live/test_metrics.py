@@ -1,21 +1,16 @@
 """Metrics of a live run, through a real Prometheus server."""
 
 import json
-import os
-import shutil
 import socket
 import subprocess
-import sys
 import time
 import urllib.parse
 import urllib.request
-from pathlib import Path
 
 import pytest
 import yaml
-from helpers import CHECKOUT, flows, hosts, plan_of
+from helpers import CHECKOUT, flows, hosts, plan_of, promtool, tool
 from prometheus_client import generate_latest
-from warm import warm_emulab
 
 from emulab.cli.progress import ProgressDisplay
 from emulab.engine.session import Session
@@ -32,18 +27,6 @@ BUSY = {
     "classes": {CLASS: {"dscp": 10, "pfc_priority": 1}},
     "nic": {"timeout": "1ms", "recovery": "selective-repeat", "congestion_control": "none"},
 }
-
-
-def tool(name):
-    folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    if not (found := shutil.which(name, path=folders)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name}: run provision.sh --test")
-    return found
-
-
-def promtool(*arguments, **options):
-    done = subprocess.run([tool("promtool"), *arguments], capture_output=True, **options)
-    assert done.returncode == 0, (done.stdout + done.stderr).decode()
 
 
 def jobs(size):
@@ -186,16 +169,3 @@ def test_the_labs_last_reading_agrees_with_the_result_and_sees_a_late_lab(scenar
     assert (run.status, run.fidelity.verdict) == ("complete", "invalid")
     assert run.jobs["tcp"].connections[0].data_packets > 0
     assert [value for key, value in live.items() if key[0] == "emulab_valid"] == [0]
-
-
-def test_promtool_accepts_the_configuration_and_the_rules_fire_only_when_they_should():
-    promtool("check", "config", MONITORING / "prometheus.yml")
-    promtool("test", "rules", CHECKOUT / "tests/data/alert-cases.yml")
-
-
-def test_a_busy_port_is_refused_before_anything_starts(scenario_file, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        done = warm_emulab("run", scenario_file(), "--metrics", port, "--out", tmp_path / "out")
-    assert (done.returncode, f"127.0.0.1:{port}: it is in use" in done.stderr) == (2, True)
-    assert not (tmp_path / "out").exists()

@@ -41,6 +41,11 @@ def _run(plan, folder):
 
 
 @pytest.fixture
+def engine():
+    return "sim"
+
+
+@pytest.fixture
 def run_lab(scenario_file, tmp_path):
     """Do what the fixture of this name in tests/live does, on sim and in this process."""
     numbers = itertools.count()

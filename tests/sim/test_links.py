@@ -44,9 +44,8 @@ def test_jitter_spreads_round_trips_and_reorders_nothing(run_lab, transport="roc
     )
     times = run["jobs"]["probe"]["rtt_us"][1:]  # TCP's first has the handshakes
     assert 4 < min(times) < 9 < 20 < max(times) < 26
-    # RoCE's answer follows an ACK, so it waits for the larger of two draws: 2/3 of the jitter.
-    back_us = 6.7 if transport == "roce" else 5
-    assert statistics.fmean(times) == near(run, 4.5 + 5 + back_us, 0.1, sim=0.05)
+    # The answer follows an ACK, so it waits for the larger of two draws: 2/3 of the jitter.
+    assert statistics.fmean(times) == near(run, 4.5 + 5 + 6.7, 0.1, sim=0.05)
     assert run["jobs"]["probe"]["jitter"]["p99_us"] > 20
     assert run["totals"]["retransmitted_packets"] == 0
 

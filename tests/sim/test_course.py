@@ -1,4 +1,4 @@
-"""Every starter fails its check and every solution passes, on a live lab."""
+"""Every starter fails its check and every solution passes."""
 
 import csv
 
@@ -11,18 +11,21 @@ from emulab.cli.lab_submit import submit_work
 from emulab.tools.course.catalogue import known_folders
 from emulab.tools.course.grading import Grader
 
+NEEDS_MININET = ["tcp-incast"]
+ON_SIM = [name for name in LABS if name not in NEEDS_MININET]
 
-def check(folder, status):
-    done = warm_emulab("lab", "check", folder)
+
+def check(folder, status, engine):
+    done = warm_emulab("lab", "check", folder, "--engine", engine, draws=False)
     assert (done.returncode, "Traceback" in done.stderr) == (status, False), (
         done.stdout + done.stderr
     )
     return done.stdout
 
 
-@pytest.mark.parametrize("name", LABS)
-def test_the_starter_runs_and_misses_a_goal(name, tmp_path):
-    said = check(started(name, tmp_path / "my work"), status=1)
+@pytest.mark.parametrize("name", ON_SIM)
+def test_the_starter_runs_and_misses_a_goal(name, tmp_path, engine):
+    said = check(started(name, tmp_path / "my work"), 1, engine)
     assert "NOT MET" in said
     assert "no figure" not in said
     if name == "find-the-fault":
@@ -31,10 +34,10 @@ def test_the_starter_runs_and_misses_a_goal(name, tmp_path):
         )
 
 
-@pytest.mark.parametrize("name", LABS)
-def test_the_solution_passes_and_so_does_its_submission(name, tmp_path):
+@pytest.mark.parametrize("name", ON_SIM)
+def test_the_solution_passes_and_so_does_its_submission(name, tmp_path, engine):
     folder = started(name, tmp_path / "my work", solved=True)
-    assert f"{name}: passed" in check(folder, status=0)
+    assert f"{name}: passed" in check(folder, 0, engine)
     submit_work(folder, None, "a student", tmp_path / "in.zip", unchecked=False)
     assert Grader(known_folders()).grade(tmp_path / "in.zip", "").judgement.outcome == "passed"
 

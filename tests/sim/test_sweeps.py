@@ -1,4 +1,4 @@
-"""Sweeps on real labs: here, and on a Dask cluster on loopback."""
+"""A sweep on a Dask cluster on loopback."""
 
 import contextlib
 import json
@@ -13,6 +13,7 @@ from helpers import EMULAB, flows
 from sweep_helpers import make_certificates, rows_of
 from warm import warm_emulab
 
+WITHOUT_ROOT = ["unshare", "--user"] if os.geteuid() == 0 else []
 SIZE = "jobs.one.flows.0.size"
 TINY = {"topology": {"leaves": 1, "spines": 0, "hosts_per_leaf": 2}, "jobs": {"one": flows((0, 1))}}
 
@@ -29,36 +30,13 @@ def kept(out):
     return {path: path.read_bytes() for path in out.glob("points/*/result.json")}
 
 
-def test_a_point_whose_process_dies_loses_no_other(scenario_file, tmp_path):
-    (tmp_path / "law.py").write_text(
-        "import os, sys\n"
-        "from emulab.congestion import CongestionControl\n"
-        "class Law(CongestionControl): pass\n"
-        "if sys.argv[0].endswith('mininet/main.py'): os._exit(9)\n"
-    )
-    path, out = (
-        scenario_file(**TINY, engine="mininet", capture=[{"link": ["h0", "leaf0"]}]),
-        tmp_path / "out",
-    )
-    vary = f"nic.congestion_control={tmp_path}/law.py,none"
-    done = warm_emulab("sweep", path, "--vary", vary, "--set", f"{SIZE}=100kB", "--out", out)
-    assert done.returncode == 1, done.stdout + done.stderr
-    dead, alive = rows_of((out / "sweep.csv").read_bytes())
-    assert (dead["status"], dead["totals.drops"]) == ("failed", "")
-    assert "the lab's process ended with status 9" in dead["remarks"]
-    assert (alive["status"], alive["verdict"], alive["totals.drops"]) == ("complete", "valid", "0")
-    (capture,) = json.loads((out / alive["result"]).read_text())["runs"][0]["captures"]
-    assert (out / "points/0002" / capture["file"]).stat().st_size > 1000
-    assert "1 of 2 points did not end" in (out / "sweep.html").read_text()
-
-
 @pytest.fixture
 def cluster(tmp_path, engine):
     """A scheduler and two workers. Yield the options that reach it, and the workers' ids."""
     pytest.importorskip("distributed")
     tls, found = make_certificates(tmp_path / "tls"), tmp_path / "scheduler.json"
     with contextlib.ExitStack() as stack:
-        without_root = ["unshare", "--user"] if engine == "sim" else []
+        without_root = WITHOUT_ROOT if engine == "sim" else []
 
         def start(role, name, *arguments):
             log = stack.enter_context((tmp_path / f"{name}.log").open("wb"))
@@ -91,7 +69,6 @@ def children(pid):
     return found
 
 
-@pytest.mark.parametrize("engine", ["mininet", "sim"])
 def test_a_dask_sweep_killed_half_way_and_resumed_has_every_point_once(
     scenario_file, tmp_path, cluster, engine
 ):
@@ -107,7 +84,7 @@ def test_a_dask_sweep_killed_half_way_and_resumed_has_every_point_once(
         str(out),
         *options,
     ]
-    with subprocess.Popen(["unshare", "--user", *EMULAB, *arguments]) as first:  # not as root
+    with subprocess.Popen([*WITHOUT_ROOT, *EMULAB, *arguments]) as first:
         try:
             wait_for(lambda: first.poll() is not None or len(kept(out)) >= 2)
             wait_for(lambda: first.poll() is not None or any(map(children, workers)))
