@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from emulab.engine.choice import Choice, choose_remote, consider
+from emulab.engine.mininet.delay_check import check_delay
 from emulab.engine.session import ENGINES
 from emulab.errors import BadInput
-from emulab.model.needs import has_uneven_delays
 from emulab.model.plan import Draft, Plan, Purpose, make_draft
 from emulab.scenario.load import Setting
 from emulab.scenario.overrides import from_argument
@@ -102,9 +102,15 @@ def _point(plan: Plan, values: dict[str, str]) -> Point:
     )
 
 
+def _kind(plan: Plan) -> tuple[str, bool]:
+    """A sweep prefers sim, unless every packet goes through Open vSwitch."""
+    datapath = plan.scenario.datapath
+    return datapath, datapath == "ovs" and bool(check_delay(plan).reasons)
+
+
 def _samples(plans: Sequence[Plan]) -> list[Plan]:
     """Return those that the choice of engine depends on. All would take too much memory."""
-    return list({(p.scenario.datapath, has_uneven_delays(p.fabric)): p for p in plans}.values())
+    return list({_kind(plan): plan for plan in plans}.values())
 
 
 def make_grid(
