@@ -13,7 +13,7 @@ from native import sanitized
 from hatch_build import SIM
 
 FILES = ("balancing", "congestion", "delay", "events", "fabrics", "links", "nic", "queues")
-FILES += ("slow_path", "trains")
+FILES += ("random_scenarios", "slow_path", "trains")
 # These draw a report or start tshark.
 LEFT_OUT = "not (outlives or scapy)"
 
