@@ -40,7 +40,7 @@ def draw(seed):
         "seed": seed,
         "topology": {"leaves": 3, "spines": 2, "hosts_per_leaf": 3, "link": link, "uplink": uplink},
         "controller": {"load_balancing": pick(["ecmp", "pinned", "flowlet", "spray", "adaptive"])},
-        "nic": {"payload": pick([1024, 4096]), "ack_every": pick([1, 16, 4096])}
+        "nic": {"payload": pick([256, 1024, 4096, 4096]), "ack_every": pick([1, 16, 4096])}
         | {"recovery": pick(["auto", "selective-repeat", "out-of-order"]), "retries": 1000}
         | {"timeout": pick(["1ms", "20ms"]), "queue_pairs": pick([1, 1, 3])},
         "clock": {"train": pick([0, 0, "16KiB", "64KiB"])},

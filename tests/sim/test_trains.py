@@ -8,7 +8,7 @@ SHAPE = {"leaves": 2, "spines": 1, "hosts_per_leaf": 4}
 TRAINS = {"clock.train": "16KiB"}
 
 
-@pytest.mark.parametrize("payload", [1024, 4096])
+@pytest.mark.parametrize("payload", [256, 1024, 4096])
 def test_a_train_is_accounted_as_its_packets(run_lab, payload):
     runs = run_lab(
         nic={"payload": payload, "congestion_control": "none"},
