@@ -8,6 +8,7 @@ from warm import warm_emulab
 
 import emulab
 from emulab.engine.observation import Attempt, Incident, Moment, ProgramRecord
+from emulab.engine.sim.engine import missing_ovs
 from emulab.engine.sim.run import simulate
 from emulab.model.plan import make_plans
 from emulab.results.summarise import summarise
@@ -37,9 +38,21 @@ def doubts(path, *settings, engine="sim", **changes):
     return run.fidelity.doubts
 
 
-def test_the_demo_has_none():
-    for plan in make_plans("checkpoint-storm", ["engine=sim"]):
-        assert summarise(plan, observed(plan)).fidelity.doubts == []
+def test_only_the_lossy_variant_of_the_demo_has_one():
+    plans = make_plans("checkpoint-storm", ["engine=sim"])
+    found = {plan.variant: summarise(plan, observed(plan)).fidelity.doubts for plan in plans}
+    (doubt,) = found.pop("lossy")
+    assert "their phase decides" in doubt
+    assert list(found.values()) == [[]] * 4
+
+
+def test_a_few_tail_drops_are_no_doubt(scenario_file):
+    path = scenario_file(jobs={"in": flows((0, 3), (1, 3), size="1MB")})
+    lossy = ("classes.rdma={pfc: false, ecn: false}", "nic.timeout=1ms")
+    for limit, count in (("300kB", 1), ("1010kB", 0)):
+        (plan,) = make_plans(path, ["engine=sim", *lossy, f"switch.lossy_limit={limit}"])
+        run = summarise(plan, observed(plan))
+        assert (run.totals.drops > 0, len(run.fidelity.doubts)) == (True, count)
 
 
 @pytest.mark.parametrize("engine", ["sim", "mininet"])
@@ -53,7 +66,8 @@ def test_plain_flows_have_none(scenario_file, engine, size, settings):
 @pytest.mark.parametrize(
     ("job", "settings", "words"),
     [
-        (INCAST, (*PFC_ONLY, "classes.rdma.pfc=false", "nic.timeout=1ms"), "can double a time"),
+        (INCAST, (*PFC_ONLY, "switch.headroom=20kB", "nic.timeout=1ms"), "hide the drops"),
+        (INCAST, (*PFC_ONLY, "switch.headroom=1kB", "nic.timeout=1ms"), "can double a time"),
         (INCAST, PFC_ONLY, "count of pauses"),
         (flows((0, 1), (0, 2), size="128KiB"), (), "took turns by whole trains, so the flow h0>h"),
     ],
@@ -153,12 +167,22 @@ def on_mininet(path, *settings, **changes):
     return doubt
 
 
-def test_clumps_at_a_fixed_dilation(scenario_file):
-    path = scenario_file(jobs={"in": flows((0, 3), (1, 3), size="200kB")})
-    assert "in clumps of 5.37 us" in on_mininet(path, "clock.dilation=1000")
-    assert doubts(path, engine="mininet") == []
-    path = scenario_file(jobs={"in": flows((0, 3), (1, 2), size="200kB")})
-    assert doubts(path, "clock.dilation=1000", engine="mininet") == []
+def test_clumps_at_a_fixed_dilation_reorder_flows_at_the_next_queue(scenario_file):
+    fixed = ("topology.spines=1", "clock.dilation=1000")
+    path = scenario_file(jobs={"in": flows((0, 4), (1, 5), (6, 4), size="200kB")})
+    assert "in clumps of 5.37 us" in on_mininet(path, *fixed)
+    assert doubts(path, fixed[0], engine="mininet") == []
+    one_queue = flows((0, 3), (1, 3), size="200kB")
+    one_time = {"kind": "incast", "sources": ["h0", "h1", "h5"], "target": "h4", "size": "64kB"}
+    for job in (one_queue, one_time):
+        assert doubts(scenario_file(jobs={"in": job}), *fixed, engine="mininet") == []
+
+
+def test_flows_that_meet_a_little_off_their_time(scenario_file):
+    path = scenario_file(jobs={"in": flows((0, 4), (1, 5), size="1MB")})
+    tcp = ["jobs.in.transport=tcp", "topology.links=[{between: [h0, leaf0], delay: 4us}]"]
+    assert "they meet there up to 3 us off" in with_changes(path, "topology.spines=1", changes=tcp)
+    assert with_changes(path, "topology.spines=1", changes=tcp[:1]) == ""
 
 
 def test_a_probe_in_a_light_class_waits_for_the_turn_of_a_heavy_one(scenario_file):
@@ -191,8 +215,8 @@ def test_pauses_with_little_headroom(scenario_file):
 def test_timeouts_at_a_fixed_dilation(scenario_file):
     path = scenario_file(jobs={"in": INCAST}, nic={"timeout": "1ms"})
     lossy = (*PFC_ONLY, "classes.rdma.pfc=false")
-    assert "set seeds" in on_mininet(path, *lossy, "clock.dilation=1000")
-    assert doubts(path, *lossy, engine="mininet") == []
+    assert "set seeds" in doubts(path, *lossy, "clock.dilation=1000", engine="mininet")[-1]
+    assert "set seeds" not in " ".join(doubts(path, *lossy, engine="mininet"))
 
 
 def with_changes(path, *settings, changes=(), engine="mininet", counts=(), **fields):
@@ -210,7 +234,7 @@ def test_kernel_tcp_on_the_wall_clock(scenario_file):
 
     assert "bbr reads the wall clock" in of("bbr")
     assert "cubic reads the wall clock" in of("cubic", link_drops=1)
-    assert "2 SYNs after 1 s of wall time, which is 10 ms here" in of("reno", resent_syns=2)
+    assert "a SYN after 1 s of wall time, which is 10 ms here" in of("reno", resent_syns=2)
     assert of("cubic") == of("reno", link_drops=1) == ""
 
 
@@ -247,6 +271,29 @@ def test_what_an_app_uses(scenario_file, tmp_path, source, words, needs_slow_pat
     assert (words in of("mininet", 0)) != needs_slow_path
     assert (words in of("sim", 9)) == is_on_sim_too
     assert of("mininet", 9, "OFPFlowMod(idle_timeout=0, actions=[OFPActionSetQueue(3)])") == ""
+
+
+METER = """
+from os_ken.base.app_manager import OSKenApp
+from os_ken.controller import handler, ofp_event
+
+
+class Meter(OSKenApp):
+    @handler.set_ev_cls(ofp_event.EventOFPSwitchFeatures, handler.CONFIG_DISPATCHER)
+    def greet(self, event):
+        switch = event.msg.datapath
+        band = switch.ofproto_parser.OFPMeterBandDrop(rate=1000)
+        switch.send_msg(switch.ofproto_parser.OFPMeterMod(switch, bands=[band]))
+"""
+
+
+@pytest.mark.skipif(bool(missing_ovs()), reason="Open vSwitch is not installed")
+def test_what_the_control_plane_of_sim_notes_is_a_doubt(scenario_file, tmp_path):
+    (app := tmp_path / "meter.py").write_text(METER)
+    path = scenario_file(controller={"apps": ["routing", "qos", str(app)]})
+    (run,) = emulab.load(path).run(engine="sim")
+    (doubt,) = run.doubts
+    assert "refills a meter once in each emulated millisecond" in doubt
 
 
 def test_a_doubt_is_shown_everywhere_and_leaves_the_run_valid(scenario_file, tmp_path):

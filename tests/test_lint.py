@@ -33,7 +33,8 @@ def sound(scenario_file):
         ["jobs.save.class=rdma", "networks.storage={}", "jobs.save.network=storage"],
         ["topology.spines=1", "jobs.train.hosts=[h4, h6]"],
         ["host.pcie.generation=5"],
-        ["nic.timeout=10us"],
+        ["nic.timeout=10us", "switch.headroom=38kB"],
+        ["topology.link.delay=0us"],
         ["switch.mtu=1500", "networks.compute.mtu=1500", "classes.rdma.switch_dscp=26"],
     ],
 )
@@ -46,7 +47,7 @@ def test_a_sound_design_gets_no_warning(sound, settings):
     [
         ("classes.rdma.pfc=false", "set classes.rdma.pfc to true"),
         ("classes.rdma.ecn={kmin: 8MB, kmax: 9MB}", "PFC stops two senders at a queue of 6.62 MB"),
-        ("switch.headroom=10kB", "less than the 29.2 kB"),
+        ("switch.headroom=37kB", "less than the 37.5 kB"),
         ("classes.rdma.switch_dscp=24", "DSCP 26, but the switches expect 24"),
         ("switch.mtu=1500", "up to 4,156 bytes on compute, but the switches take 1,500"),
         ("nic.timeout=9us", "nic.timeout (9 us) is shorter than the round trip of 9.36 us"),

@@ -1,5 +1,6 @@
 """Designs that are legal but wrong. Each finding names the consequence and the mend."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from emulab.model.topology.buffers import ecn_thresholds, headroom, shared_pool
 from emulab.model.topology.fabric import Port
 from emulab.model.workload.graph import Connection
 from emulab.scenario.fields import NVLINK
+from emulab.scenario.schema import Scenario
 from emulab.units import show_rate, show_size, show_time
 
 _HOST_MENDS = {"PCIe": "use a wider or newer slot", "NUMA": "move the NIC to its GPUs' socket"}
@@ -68,12 +70,13 @@ def _late_marks(plan: Plan) -> Iterator[str]:
             )
 
 
+def needed_headroom(scenario: Scenario, port: Port) -> float:
+    """A round trip, the frame that asks, one that the pause waits behind, and one being sent."""
+    return 2 * port.delay * port.rate / 8 + 3 * scenario.largest_frame
+
+
 def _short_headroom(plan: Plan) -> Iterator[str]:
-    frame = plan.scenario.largest_frame
-
-    def needed(port: Port) -> float:
-        return 2 * port.delay * port.rate / 8 + frame
-
+    needed = functools.partial(needed_headroom, plan.scenario)
     worst = max((port for _, port in _lossless_ports(plan)), key=needed, default=None)
     if worst and (room := headroom(plan.scenario, worst)) < needed(worst):
         yield (

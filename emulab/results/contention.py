@@ -25,6 +25,9 @@ class Hop:
     port: Port
     queues: list[QueueRecord]
     jitter_before: float  # of the links that lead up to it
+    is_downstream: bool  # of a switch's queue, for any of its connections
+    classes: set[str]  # these two of those connections
+    jobs: set[str]
 
 
 class Exposure(NamedTuple):
@@ -49,20 +52,38 @@ class Contention:
             if record.packets and record.path
         }
         self._users = Counter(link for way in self._ways.values() for link in way)
+        self._classes: dict[Link, set[str]] = defaultdict(set)
+        self._jobs: dict[Link, set[str]] = defaultdict(set)
+        for own, way in self._ways.items():
+            for link in way:
+                self._classes[link].add(own.traffic_class)
+                self._jobs[link].add(own.job)
+        self._shared = set(filter(self._is_shared, self._users))
+        self._downstream: set[Link] = set()
+        for way in self._ways.values():
+            self._downstream.update([link for link in way[1:] if link in self._shared][1:])
         self.hops = {own: list(self._shared_hops(way)) for own, way in self._ways.items()}
 
     def _nodes(self, connection: Connection, switches: tuple[str, ...]) -> tuple[str, ...]:
         src, dst = connection.ends(self._plan.fabric)
         return src.node, *switches, dst.node
 
+    def _is_shared(self, link: Link) -> bool:
+        if self._users[link] < 2 or not (queues := self._queues.get(link)):
+            return False
+        idle = _IDLE_FRAMES * self._plan.scenario.largest_frame
+        is_nic = self._plan.fabric.ports[queues[0].port].is_nic
+        return is_nic or sum(queue.peak_bytes for queue in queues) > idle
+
     def _shared_hops(self, way: list[Link]) -> Iterator[Hop]:
-        idle, jitter = _IDLE_FRAMES * self._plan.scenario.largest_frame, 0.0
+        jitter = 0.0
         for link in filter(self._queues.__contains__, way):
-            queues = self._queues[link]
-            port = self._plan.fabric.ports[queues[0].port]
-            has_queued = sum(queue.peak_bytes for queue in queues) > idle
-            if self._users[link] > 1 and (port.is_nic or has_queued):
-                yield Hop(port, queues, jitter)
+            port = self._plan.fabric.ports[self._queues[link][0].port]
+            if link in self._shared:
+                queues, is_downstream = self._queues[link], link in self._downstream
+                yield Hop(
+                    port, queues, jitter, is_downstream, self._classes[link], self._jobs[link]
+                )
             jitter += port.flaws.jitter
 
     def worst(self, error_at: Callable[[Connection, Hop], float]) -> Exposure | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from emulab import wire
 from emulab.engine.observation import Observation, RoundRecord, Span
 from emulab.model.distortions import is_distortion
+from emulab.model.lint import needed_headroom
 from emulab.model.plan import Plan
 from emulab.model.topology.buffers import headroom, shared_pool
 from emulab.model.topology.fabric import Port
@@ -18,6 +19,7 @@ from emulab.units import show_size, show_time
 
 # The least that NCCL's own model adds to a collective: baseLat of Ring with LL, in graph/tuning.cc.
 LAUNCH_SECONDS = 6.6e-6
+_HEAVY_LOSS = 0.01  # of the data packets
 
 
 def planned_doubts(plan: Plan) -> list[str]:
@@ -29,7 +31,8 @@ def planned_doubts(plan: Plan) -> list[str]:
 def doubts(plan: Plan, seen: Observation) -> list[str]:
     if not seen.jobs:
         return []
-    checks = [_trains, _scale, _launches, _idle_nics, _shared_headroom, _lost_pauses, _packet_ins]
+    checks = [_trains, _scale, _phase_effects, _launches, _idle_nics]
+    checks += [_shared_headroom, _lost_pauses, _packet_ins]
     if plan.scenario.engine != "sim":
         checks.append(mininet_doubts)
     found = [doubt for check in checks for doubt in check(plan, seen)]
@@ -46,11 +49,14 @@ def _trains(plan: Plan, seen: Observation) -> Iterator[str]:
 
     if plan.train_packets == 1:
         return
+    pausing = [plan.fabric.ports[each.port] for each in seen.queues if each.counts["pfc_pauses"]]
     if _total(seen, "buffer_drops", "headroom_drops"):
         effect = "buffers overflowed, and then trains can double a time"
+    elif any(headroom(plan.scenario, p) < needed_headroom(plan.scenario, p) for p in pausing):
+        effect = "a port with too little headroom paused, and trains hide the drops that follow"
     elif exposure := Contention(plan, seen).worst(one_train):
         effect = f"flows took turns by whole trains, so {exposure}"
-    elif _total(seen, "pfc_pauses"):
+    elif pausing:
         effect = "trains hardly move the times here, but can put the count of pauses off by 70%"
     else:
         return
@@ -72,6 +78,24 @@ def _scale(plan: Plan, seen: Observation) -> Iterator[str]:
         yield (
             f"a buffer filled, and buffers do not shrink with the scale of {scaled[0]}, so a wait "
             f"in one counts for too much; {way_out}"
+        )
+
+
+def _phase_effects(plan: Plan, seen: Observation) -> Iterator[str]:
+    """TCP's senders wait for ACKs, and so keep no beat of their own."""
+    if not _total(seen, "buffer_drops"):
+        return
+    classes, records = plan.scenario.classes, zip(plan.connections, seen.connections, strict=True)
+    packets = sum(record.packets for connection, record in records if connection.is_rdma)
+    used = {(classes[each.traffic_class].pfc_priority, each.is_rdma) for each in plan.connections}
+    only_tcp = {queue for queue, _ in used if (queue, True) not in used}
+    drops = sum(each.counts["buffer_drops"] for each in seen.queues if each.queue not in only_tcp)
+    if drops > _HEAVY_LOSS * packets > 0:
+        yield (
+            f"full queues dropped {drops / packets:.0%} of the RoCE packets, and senders keep an "
+            "exact beat here, so their phase decides whose: the times can differ severalfold from "
+            "real NICs' and between the engines; give the senders' links rates that differ by up "
+            "to 1% to see the range"
         )
 
 

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 
 from emulab import shipped, wire
+from emulab.engine.mininet.delay_check import check_delay
 from emulab.engine.observation import Observation
+from emulab.model.lint import needed_headroom
 from emulab.model.plan import Plan
 from emulab.model.topology.buffers import headroom
 from emulab.model.workload.graph import Connection
@@ -12,7 +14,6 @@ from emulab.results.contention import NOTABLE, Contention, Hop
 from emulab.units import show_size, show_time
 
 _PFC_FRAME = 60  # bytes, the least that Ethernet allows without its FCS
-_PFC_WAIT_FRAMES = 3  # one that the pause waits behind, one being sent, and the one that asked
 _WALL_CLOCK_TCP = ("cubic", "bbr")
 _WALL_CLOCK_USES = {
     "acts from a thread of its own": rb"\b(?:hub\.spawn|Thread|Timer)\w*\(",
@@ -32,6 +33,7 @@ def app_with(plan: Plan, pattern: bytes) -> str | None:
 
 
 def mininet_doubts(plan: Plan, seen: Observation) -> Iterator[str]:
+    yield from check_delay(plan).doubts
     contention = Contention(plan, seen)
     can_use_sim = not (plan.uses_kernel or plan.scenario.controller.remote)
     way_out = "use --engine sim" if can_use_sim else "compare with RoCE on --engine sim"
@@ -48,13 +50,22 @@ def mininet_doubts(plan: Plan, seen: Observation) -> Iterator[str]:
 
 
 def _clumps(plan: Plan, contention: Contention) -> Iterator[str]:
+    """One queue keeps its order. Clumps change that between classes, and at the next queue."""
     if plan.keeps_pace:
         clump = plan.burst_seconds
     elif plan.times_small_messages:  # then frames go singly
         return
     else:
         clump = plan.burst_seconds / 2
-    if exposure := contention.worst(lambda _, hop: 0.0 if hop.port.is_nic else clump):
+    by_flow = {job.name for job in plan.jobs if job.traits.has_flows}
+
+    def error(connection: Connection, hop: Hop) -> float:
+        is_reordered = not hop.port.is_nic and (hop.is_downstream or len(hop.classes) > 1)
+        # A round lasts until all of its transfers have ended, in whatever order.
+        order_matters = len(hop.jobs) > 1 or connection.job in by_flow
+        return clump if is_reordered and order_matters else 0.0
+
+    if exposure := contention.worst(error):
         yield f"frames leave a congested port in clumps of {show_time(clump)}, so {exposure}"
 
 
@@ -97,7 +108,7 @@ def _instant_pauses(plan: Plan, seen: Observation) -> Iterator[str]:
     scenario, fabric = plan.scenario, plan.fabric
     pausing = [(fabric.ports[q.port], n) for q in seen.queues if (n := q.counts["pfc_pauses"])]
     for port, pauses in pausing:
-        needed = 2 * port.delay * port.rate / 8 + _PFC_WAIT_FRAMES * scenario.largest_frame
+        needed = needed_headroom(scenario, port)
         if not port.is_nic and headroom(scenario, port) < needed:
             yield (
                 f"a PFC frame waits for no other, so {port.node} may drop too few packets for want "
@@ -134,7 +145,7 @@ def _kernel(plan: Plan, seen: Observation) -> Iterator[str]:
         )
     if seen.counts.resent_syns:
         yield (
-            f"TCP resent {seen.counts.resent_syns:,} SYNs after 1 s of wall time, which is "
+            "TCP resent a SYN after 1 s of wall time, which is "
             f"{show_time(1 / seen.dilation)} here and 1 s on a real host; open the connections "
             "before the loss begins, as a warm_up does"
         )
