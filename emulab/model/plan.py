@@ -70,10 +70,10 @@ class Plan:
 
     @property
     def times_small_messages(self) -> bool:
-        measures = (
-            each for job in self.jobs for graph in job.all_graphs for each in graph.measures
-        )
-        return any(each.size < SMALL_MESSAGE for each in measures)
+        graphs = [(job, graph) for job in self.jobs for graph in job.all_graphs]
+        sizes = [each.size for _, graph in graphs for each in graph.measures]
+        sizes += [graph.bytes for job, graph in graphs if job.traits.times_rounds and graph.bytes]
+        return any(size < SMALL_MESSAGE for size in sizes)
 
     @property
     def setup_wall_seconds(self) -> float:

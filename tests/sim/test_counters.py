@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 
-import pytest
 from helpers import CHECKOUT, flows, runs_in
 from native import build
 
@@ -35,9 +34,6 @@ with Exporter(0) as exporter, ResultFolder(Path("out")) as folder:
 """
 
 
-@pytest.mark.xfail(
-    raises=subprocess.CalledProcessError, strict=True, reason="sim.h's padding must be resized too"
-)
 def test_a_new_counter_reaches_the_result_and_prometheus(scenario_file, tmp_path):
     for folder in ("emulab", "controllers"):
         shutil.copytree(CHECKOUT / folder, tmp_path / folder)

@@ -39,7 +39,7 @@ struct queue {
   int64_t kmax, pmax;
   /* Counters. engine/counters.py declares each to Python. */
   int64_t ecn_marks, pfc_pauses, buffer_drops, headroom_drops, watchdog_drops;
-  int64_t padding; /* for speed only */
+  int64_t padding; /* for speed: a new counter takes its place */
 };
 
 struct port {

@@ -13,13 +13,20 @@ INLINE void drop(frame_t *frame, int64_t bytes) {
   free_frame(frame);
 }
 
+/* The bytes that a frame finds ahead of it, with what is left of the one that its queue is sending. */
+INLINE int64_t depth_on_arrival(const struct sim_port *own, uint32_t index) {
+  int64_t depth = own->port.queue[index].bytes, left = own->port.free_at - state.fabric->now;
+  return left > 0 && own->sending == index ? depth + min64(bytes_in(&own->port, left), own->sending_bytes) : depth;
+}
+
 INLINE void forward(frame_t *frame, struct batch batch, uint32_t out_id, uint32_t index, uint32_t dscp) {
   struct port *in = port_at(frame->ingress), *out = port_at(out_id);
   int64_t bytes = batch.bytes;
   if (dscp != KEEP_DSCP)
     frame->packet.tos = dscp << 2 | ecn_of(frame);
   index = existing_queue(out, index);
-  admit(frame, state.fabric, buffer_at(in->node), in, out, index, out->queue[index].bytes, &batch, state.fabric->now);
+  int64_t ahead = depth_on_arrival(&state.ports[out_id], index);
+  admit(frame, state.fabric, buffer_at(in->node), in, out, index, ahead, &batch, state.fabric->now);
   if (batch.packets)
     enqueue(out_id, index, frame, &batch);
   else

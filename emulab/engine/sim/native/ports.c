@@ -27,6 +27,8 @@ INLINE void transmit(uint32_t id, uint32_t index, frame_t *frame, const struct b
     struct buffer *buffer = buffer_at(port->node);
     start = max64(now, cross_backplane(buffer, batch, duration, now));
     port->free_at = start + duration; /* first, since a PFC frame may follow it */
+    state.ports[id].sending = index;
+    state.ports[id].sending_bytes = batch->bytes;
     charge_class(&state.ports[id].scheduler, port, index, batch->bytes);
     release(buffer, port_at(frame->ingress), frame->ingress, index, frame->lane, batch->bytes, now);
     mark(frame, port, id, index, queue->bytes);

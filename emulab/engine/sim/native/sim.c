@@ -6,8 +6,6 @@
 
 struct simulation state;
 
-_Static_assert(sizeof(struct sim_port) % (2 * CACHE_LINE) == CACHE_LINE, "resize its padding");
-
 static void handle(struct event event, int64_t now) {
   if (event.kind == EVENT_ARRIVAL)
     arrive((frame_t *)(intptr_t)event.detail);

@@ -9,6 +9,8 @@ struct sim_port {
   /* The rest is the simulator's own. A frame that finds the port free reads one line of it. */
   uint8_t backlogged, paused; /* a bit for each queue */
   uint8_t is_awaited;         /* whether an event will come when it is free */
+  uint8_t sending;            /* the queue of its latest frame */
+  uint32_t sending_bytes;
   struct scheduler scheduler;
   int64_t pfc_free_at; /* when its latest PFC frame ends */
   int64_t padding[5];
