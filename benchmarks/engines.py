@@ -38,11 +38,9 @@ def headline(runs: Sequence[Run]) -> dict[tuple[str, str], list[float]]:
     """Return each variant's metrics, with a value for each seed."""
     metrics: dict[tuple[str, str], list[float]] = {}
     for run in runs:
-        own = run.figures or {name: job.duration_us for name, job in run.jobs.items()}
-        status = {f"is {run.status}": 1.0}
-        for name, value in (own if run.is_sound else status).items():
-            if value is not None:
-                metrics.setdefault((run.variant, name), []).append(value)
+        own = run.figures or {name: job.duration_us or 0.0 for name, job in run.jobs.items()}
+        for name, value in (own if run.is_sound else {f"is {run.status}": 1.0}).items():
+            metrics.setdefault((run.variant, name), []).append(value)
     return metrics
 
 
