@@ -11,6 +11,7 @@ from emulab.engine.observation import Attempt, Incident, Moment, ProgramRecord
 from emulab.engine.sim.engine import missing_ovs
 from emulab.engine.sim.run import simulate
 from emulab.model.plan import make_plans
+from emulab.results.report import summary
 from emulab.results.summarise import summarise
 
 INCAST = flows((0, 4), (1, 4), (2, 4), size="4MB")
@@ -294,6 +295,17 @@ def test_what_the_control_plane_of_sim_notes_is_a_doubt(scenario_file, tmp_path)
     (run,) = emulab.load(path).run(engine="sim")
     (doubt,) = run.doubts
     assert "refills a meter once in each emulated millisecond" in doubt
+
+
+def test_seeds_whose_doubts_differ_only_in_numbers_share_a_line(scenario_file):
+    runs = [summarise(plan, observed(plan)) for plan in make_plans(scenario_file(seeds=3))]
+    runs[0].fidelity.doubts = ["a lost 36%", "b"]
+    runs[1].fidelity.doubts = ["a lost 3.4%", "b"]
+    runs[2].fidelity.doubts = ["a lost 1%"]
+    assert summary.doubts(runs) == [
+        ("default", "a lost 36% (figures of seed 1)"),
+        ("default, seed 1, 2", "b"),
+    ]
 
 
 def test_a_doubt_is_shown_everywhere_and_leaves_the_run_valid(scenario_file, tmp_path):

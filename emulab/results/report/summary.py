@@ -1,8 +1,9 @@
 """The metrics that the terminal and the page both show, with the variants side by side."""
 
+import re
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from emulab.results.format import JobResult, Run
@@ -164,7 +165,9 @@ def remarks(run: Run) -> list[str]:
     return [*notices(run), *(f"doubt: {doubt}" for doubt in run.fidelity.doubts)]
 
 
-def shared_lines(runs: Sequence[Run], lines: Callable[[Run], list[str]]) -> list[tuple[str, str]]:
+def shared_lines(
+    runs: Sequence[Run], lines: Callable[[Run], Iterable[str]]
+) -> list[tuple[str, str]]:
     """Return each line once, after the name of the runs that it holds for."""
     holders: dict[str, list[Run]] = {}
     for run in runs:
@@ -186,7 +189,23 @@ def shared_lines(runs: Sequence[Run], lines: Callable[[Run], list[str]]) -> list
 
 
 def doubts(runs: Sequence[Run]) -> list[tuple[str, str]]:
-    return shared_lines(runs, lambda run: run.fidelity.doubts)
+    """Of the doubts of a variant's seeds that differ only in numbers, the first stands for all."""
+
+    def key(run: Run, doubt: str) -> tuple[str, str]:
+        return run.variant, re.sub(r"\d[\d,.]*", "", doubt)
+
+    alike: dict[tuple[str, str], dict[int, list[str]]] = {}
+    for run in runs:
+        for doubt in run.fidelity.doubts:
+            alike.setdefault(key(run, doubt), {}).setdefault(run.seed, []).append(doubt)
+
+    def lines(run: Run) -> Iterator[str]:
+        for each in dict.fromkeys(key(run, doubt) for doubt in run.fidelity.doubts):
+            (seed, first), *others = alike[each].items()
+            differ = any(own != first for _, own in others)
+            yield from (f"{doubt} (figures of seed {seed})" if differ else doubt for doubt in first)
+
+    return shared_lines(runs, lines)
 
 
 def warnings(runs: Sequence[Run]) -> list[tuple[str, str]]:
