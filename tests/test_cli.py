@@ -14,8 +14,9 @@ from emulab.cli.main import app
 # In a user namespace with no mapping, root is nobody but can still read its own files.
 WITHOUT_ROOT = ["unshare", "--user"] if os.geteuid() == 0 else []
 PIPELINE = [
-    *("congestion", "formats", "scenario", "model", "control", "engine", "results"),
-    *("tools", "api", "cli"),
+    *("errors", "units", "formula", "wire", "shipped", "quantities", "congestion", "formats"),
+    *("scenario", "model", "control", "engine", "results", "tools", "api"),
+    *("__init__", "cli", "__main__"),
 ]
 
 
@@ -111,6 +112,13 @@ def test_imports_run_one_way_along_the_pipeline():
     for path in (CHECKOUT / "emulab").rglob("*.py"):
         layer = path.relative_to(CHECKOUT / "emulab").parts[0].removesuffix(".py")
         for top, *inner in imports_of(path):
-            if top == "emulab" and inner[0] in PIPELINE and layer in PIPELINE:
+            if top == "emulab" and inner[0] in PIPELINE:
                 assert PIPELINE.index(inner[0]) <= PIPELINE.index(layer), f"{path} imports {inner}"
             assert top != "scapy" or path.name == "capture.py", f"{path} imports GPL code"
+
+
+def test_the_engines_keep_apart_and_the_core_knows_neither():
+    for own, others in (("sim", {"mininet"}), ("mininet", {"sim"}), ("core", {"sim", "mininet"})):
+        for path in (CHECKOUT / "emulab/engine" / own).glob("*.py"):
+            inner = {parts[2] for parts in imports_of(path) if parts[:2] == ["emulab", "engine"]}
+            assert not inner & others, path
