@@ -9,6 +9,7 @@ INCAST = {"topology": "one-switch", "jobs": {"one": flows((0, 4), (1, 4), (2, 4)
 SHAPE = {"leaves": 2, "spines": 1, "hosts_per_leaf": 4}
 
 
+@pytest.mark.alone
 def test_the_elastic_clock_agrees_with_tc_shaping_by_the_wall_clock(run_lab):
     runs = run_lab(
         **INCAST,
@@ -55,6 +56,7 @@ def test_the_elastic_clock_waits_for_open_vswitch(run_lab):
     assert times(runs["slow"]) == times(runs["cached"])
 
 
+@pytest.mark.alone
 def test_the_clock_keeps_pace_while_tcp_runs_and_is_elastic_around_it(run_lab):
     both = [(0, 4), (1, 4)]
     run = run_lab(
@@ -88,6 +90,7 @@ def test_long_pauses_that_acks_cross_are_no_lost_time(run_lab):
     assert run["jobs"]["there"]["time_us"][0] == pytest.approx(wire_us, rel=0.01)
 
 
+@pytest.mark.alone
 def test_a_clock_that_is_too_fast_is_called_invalid(run_lab):
     run = run_lab("incast", "--variant", "pfc-only", "--set", "clock.dilation=2", status=3)
     assert (run["status"], run["fidelity"]["verdict"]) == ("complete", "invalid")
@@ -96,6 +99,7 @@ def test_a_clock_that_is_too_fast_is_called_invalid(run_lab):
     assert "raise clock.dilation" in run["printed"]
 
 
+@pytest.mark.alone
 def test_a_slow_plug_in_spoils_the_verdict(run_lab, tmp_path):
     (tmp_path / "slow.py").write_text(
         "import time\n"

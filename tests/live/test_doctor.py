@@ -50,6 +50,7 @@ def test_ebpf_is_named_where_root_may_not_use_it(missing):
     assert not {"namespaces", "HTB", "TBF"} & set(found)
 
 
+@pytest.mark.alone
 def test_the_trial_runs_both_clocks_and_leaves_no_files(tmp_path):
     done = emulab("doctor", "--run", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -7,6 +7,8 @@ import statistics
 import pytest
 from helpers import emulab, flows
 
+pytestmark = pytest.mark.alone
+
 TCP_SHARE = 1448 / 1538  # of the wire that is payload
 
 

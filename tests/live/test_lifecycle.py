@@ -213,6 +213,7 @@ def test_a_disk_that_fills_ends_the_run_and_finished_variants_are_kept(
     assert list(runs_in(small_disk / "out")) == ["short"]
 
 
+@pytest.mark.alone
 def test_a_port_that_stops_sending_stalls_the_run_and_is_named(start, scenario_file, tmp_path):
     path = scenario_file(jobs={"one": flows((0, 1), size="100MB")}, nic={"timeout": "100s"})
     run = start(path, "--out", tmp_path / "out", "--set", "clock.dilation=1000")
@@ -226,6 +227,7 @@ def test_a_port_that_stops_sending_stalls_the_run_and_is_named(start, scenario_f
     assert "h0>leaf0 queue 3 is paused" in output
 
 
+@pytest.mark.alone
 def test_ctrl_c_at_the_shells_prompt_leaves_the_lab_running(scenario_file):
     with subprocess.Popen(
         [*EMULAB, "shell", scenario_file()],
@@ -243,6 +245,7 @@ def test_ctrl_c_at_the_shells_prompt_leaves_the_lab_running(scenario_file):
     assert (shell.returncode, "1 received" in output) == (0, True)
 
 
+@pytest.mark.alone
 def test_two_runs_at_once_do_not_collide(start, scenario_file, tmp_path):
     path = scenario_file(jobs={"one": flows((0, 4), size="40MB")})
     both = [start(path, "--out", tmp_path / name) for name in "ab"]
@@ -265,6 +268,7 @@ def test_output_belongs_to_the_caller_of_sudo_and_is_never_overwritten(scenario_
     assert (tmp_path / "new/out/result.json").read_bytes() == result
 
 
+@pytest.mark.alone
 def test_an_invalid_automatic_run_is_repeated_at_a_slower_clock(scenario_file):
     plan = plan_of(scenario_file(jobs={"one": flows((0, 4), size="3MB", transport="tcp")}))
     hasty = dataclasses.replace(plan, dilation=plan.dilation // 40)

@@ -13,6 +13,8 @@ from sim import test_trains as trains
 from sim import test_workloads as workloads
 from warm import warm_emulab
 
+TRANSPORTS = ["roce", pytest.param("tcp", marks=pytest.mark.alone)]
+
 test_the_demonstration = storm.test_a_checkpoint_collapses_allreduce_and_qos_cures_it
 test_idle_time = timing.test_a_small_message_pays_a_frame_time_and_a_delay_on_each_link
 test_pfc = queues.test_pause_spreads_upstream_and_slows_a_victim_flow
@@ -39,41 +41,47 @@ def test_trains(run_lab):
     trains.test_a_train_is_accounted_as_its_packets(run_lab, payload=1024)
 
 
-@pytest.mark.parametrize("transport", ["roce", "tcp"])
+@pytest.mark.parametrize("transport", TRANSPORTS)
 def test_latency(run_lab, transport):
     links.test_a_round_trip_is_the_sum_of_its_frame_times_and_delays(run_lab, transport)
 
 
-@pytest.mark.parametrize("transport", ["roce", "tcp"])
+@pytest.mark.parametrize("transport", TRANSPORTS)
 def test_jitter(run_lab, transport):
     links.test_jitter_spreads_round_trips_and_reorders_nothing(run_lab, transport)
 
 
-@pytest.mark.parametrize("dilation", ["auto", 2000])
+@pytest.mark.parametrize("dilation", ["auto", pytest.param(2000, marks=pytest.mark.alone)])
 def test_the_backplane(run_lab, dilation):
     fabrics.test_a_backplane_caps_all_ports_together(run_lab, dilation)
 
 
+@pytest.mark.alone
 def test_mixed_rates_on_the_fixed_clock(run_lab):
     fabrics.test_rates_from_1_to_800_are_shaped_alike_in_one_lab(run_lab, dilation=20_000)
 
 
+@pytest.mark.alone
 def test_a_slowed_link_on_the_fixed_clock(run_lab):
     events.test_a_link_slows_and_recovers(run_lab, dilation=1000)
 
 
+@pytest.mark.alone
 def test_tcp_is_rerouted(run_lab):
     events.test_the_controller_reroutes_after_the_detection_time(run_lab, "tcp")
 
 
+@pytest.mark.alone
 def test_tcp_is_partitioned(run_lab):
     events.test_a_partition_ends_the_run_and_is_named(run_lab, "tcp")
 
 
+@pytest.mark.alone
 def test_tcp_in_the_background(run_lab):
     workloads.test_background_traffic_keeps_its_rate_until_the_other_jobs_end(run_lab, "tcp")
 
 
+@pytest.mark.alone
 def test_the_quick_validation_holds():
     done = warm_emulab("validate", "--quick", "--engine=mininet")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 
+import pytest
 from helpers import CHECKOUT, EMULAB
 
 PROMPT = "emulab> "
@@ -14,6 +15,7 @@ def squeezed(text):
     return [" ".join(line.split()) for line in text.splitlines()]
 
 
+@pytest.mark.alone
 def test_the_tutorial(tmp_path):
     programs, folder = tmp_path / "bin", tmp_path / "work"
     programs.mkdir()

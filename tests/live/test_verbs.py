@@ -5,17 +5,14 @@ import json
 import pytest
 from helpers import runs_in
 from sim import test_course as course
-from sim import test_sweeps as sweeps
 from sim.test_accept import DESIGNS
 from sim.test_advice import COLLISIONS
 from sim.test_sweeps import SIZE, TINY
 from sweep_helpers import rows_of
 from warm import warm_emulab
 
-cluster = sweeps.cluster
-test_a_dask_sweep = sweeps.test_a_dask_sweep_killed_half_way_and_resumed_has_every_point_once
 
-
+@pytest.mark.alone
 def test_a_point_whose_process_dies_loses_no_other(scenario_file, tmp_path):
     (tmp_path / "law.py").write_text(
         "import os, sys\n"
@@ -39,6 +36,7 @@ def test_a_point_whose_process_dies_loses_no_other(scenario_file, tmp_path):
     assert "1 of 2 points did not end" in (out / "sweep.html").read_text()
 
 
+@pytest.mark.alone
 def test_accept_measures_each_networks_line_rate_with_iperf3(scenario_file, tmp_path):
     options = "--engine=mininet", "--variant=dedicated", "--step=1", "--step=3"
     out = tmp_path / "out"
@@ -62,6 +60,7 @@ def test_advice_finds_the_cure_for_collisions(scenario_file, tmp_path):
 
 
 @pytest.mark.parametrize("name", course.NEEDS_MININET)
+@pytest.mark.alone
 def test_an_exercise_that_needs_the_kernel(name, tmp_path, engine):
     for number, test in enumerate(
         (

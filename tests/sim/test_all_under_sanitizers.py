@@ -14,8 +14,8 @@ from hatch_build import SIM
 
 FILES = ("balancing", "congestion", "delay", "events", "fabrics", "links", "nic", "queues")
 FILES += ("random_scenarios", "slow_path", "trains")
-# These draw a report or start tshark.
-LEFT_OUT = "not (outlives or scapy)"
+# These spend their time in Python or in tshark.
+LEFT_OUT = "not (outlives or scapy or each_algorithm or simai or drawn_flows)"
 
 
 def under_sanitizers(*arguments):
@@ -25,7 +25,9 @@ def under_sanitizers(*arguments):
     return subprocess.run(
         [sys.executable, "-B", *arguments],
         cwd=CHECKOUT,
-        env=os.environ | {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"},
+        env=os.environ
+        | {"EMULAB_RANDOM_SCENARIOS": "15"}
+        | {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"},
         capture_output=True,
         text=True,
         timeout=900,

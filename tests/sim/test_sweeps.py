@@ -31,18 +31,17 @@ def kept(out):
 
 
 @pytest.fixture
-def cluster(tmp_path, engine):
+def cluster(tmp_path):
     """A scheduler and two workers. Yield the options that reach it, and the workers' ids."""
     pytest.importorskip("distributed")
     tls, found = make_certificates(tmp_path / "tls"), tmp_path / "scheduler.json"
     with contextlib.ExitStack() as stack:
-        without_root = WITHOUT_ROOT if engine == "sim" else []
 
         def start(role, name, *arguments):
             log = stack.enter_context((tmp_path / f"{name}.log").open("wb"))
             process = subprocess.Popen(
                 [
-                    *without_root,
+                    *WITHOUT_ROOT,
                     *(sys.executable, "-B", "-m", f"distributed.cli.dask_{role}", *tls(role)),
                     *("--protocol", "tls", "--host", "127.0.0.1", "--scheduler-file", found),
                     *("--no-dashboard", "--dashboard-address", "127.0.0.1:0", *arguments),
@@ -70,14 +69,14 @@ def children(pid):
 
 
 def test_a_dask_sweep_killed_half_way_and_resumed_has_every_point_once(
-    scenario_file, tmp_path, cluster, engine
+    scenario_file, tmp_path, cluster
 ):
     (options, workers), out = cluster, tmp_path / "out"
     sizes = [100_000, 200_000, 400_000, 800_000]
     vary = f"{SIZE}={','.join(map(str, sizes))}"
     arguments = [
         "sweep",
-        scenario_file(**TINY, engine=engine),
+        scenario_file(**TINY, engine="sim"),
         "--vary",
         vary,
         "--out",

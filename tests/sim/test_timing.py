@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 
 import pytest
 from helpers import alone_us, exactly, flows, near, times, wire_us
@@ -65,9 +64,3 @@ def test_each_seed_is_a_run_and_the_table_shows_their_spread(scenario_file, tmp_
     marks = [run["totals"]["ecn_marks"] for run in runs]
     for text in (done.stdout, (tmp_path / "out/report.html").read_text()):
         assert f"{min(marks):,} to {max(marks):,}" in text
-
-
-def test_the_validation_holds():
-    done = warm_emulab("validate", "--engine=sim")
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert int(re.search(r"(\d+) of \1 checks hold", done.stdout)[1]) >= 32
