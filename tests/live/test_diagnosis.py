@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import pytest
 from helpers import flows
 
 LEARNING = str(Path(__file__).parent / "apps/learning.py")
+
+pytestmark = pytest.mark.alone
 
 
 def test_a_flood_round_a_loop_is_not_blamed_on_the_cpu(run_lab):

@@ -46,6 +46,7 @@ def test_port_statistics_are_the_true_byte_counts(run_lab):
         assert last[host + 1] == (sent[ends], sent[ends[::-1]])
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(("command", "status"), [(None, 0), ("exit 3", 1)])
 def test_a_remote_controller_is_started_in_the_lab(run_lab, command, status):
     own = shlex.join([sys.executable, "-B", str(APPS / "standalone.py")])
