@@ -95,6 +95,13 @@ def test_a_class_reaches_its_queue_with_its_weight_and_each_ports_ecn_curve(expo
     assert "wred_profile" not in config["QUEUE"]["Ethernet0|0"]
 
 
+def test_a_step_mark_is_exported_as_one(exported):
+    config = switch(exported("classes.rdma.ecn={kmin: 300kB, kmax: 300kB}"))
+    curve = config["WRED_PROFILE"][config["QUEUE"]["Ethernet0|3"]["wred_profile"]]
+    assert curve["green_min_threshold"] == curve["green_max_threshold"] == "300000"
+    assert curve["green_drop_probability"] == "100"
+
+
 def test_the_pool_and_the_reserves_add_up_to_the_buffer(exported):
     config = switch(exported("topology.uplink.rate=400Gbps", "switch.headroom=100kB"))
     groups = {

@@ -56,7 +56,7 @@ jobs:
     )
     assert faults(path) == [
         "rack.yaml:2: swich: unknown key; did you mean switch?",
-        "rack.yaml:5: classes.storage.ecn: kmin (2 MB) must be below kmax (400 kB)",
+        "rack.yaml:5: classes.storage.ecn: kmin (2 MB) must not be above kmax (400 kB)",
         "rack.yaml:6: classes.bulk.dscp: class rdma has dscp 26 too; to share a queue, give the "
         "jobs the same class",
         "rack.yaml:10: jobs.train.hosts.1: there is no host h9; this topology has h0 to h7",
@@ -107,7 +107,7 @@ variants:
         ("topology.spines=0", "need at least one spine"),
         ("topology=nowhere", "no file or shipped topology nowhere"),
         ("switch.buffer=100kB", "nothing to share"),
-        ("classes.rdma.ecn.kmin=2MB", "must be below kmax (1.6 MB) on ports of 100 Gb/s"),
+        ("classes.rdma.ecn.kmin=2MB", "must not be above kmax (1.6 MB) on ports of 100 Gb/s"),
         ("classes.rdma={strict: true, weight: 5}", "a strict class has no weight"),
         ("networks.storage.topology.leaves=1", "has ports for 4 hosts"),
         ("nic.congestion_control={name: none, g: 0.5}", "unknown key"),

@@ -110,7 +110,7 @@ class Ports:
         _require("weight", weight, int, 1, 1000)
         if ecn:
             _require("kmin", ecn.kmin, int, 0, _MAX_BYTES)
-            _require("kmax", ecn.kmax, int, ecn.kmin + 1, _MAX_BYTES)
+            _require("kmax", ecn.kmax, int, ecn.kmin, _MAX_BYTES)
             _require("pmax", ecn.pmax, float, 0, 1)
         self._put_queue(port, int(queue), QueueSettings(int(weight), bool(strict), bool(pfc), ecn))
 

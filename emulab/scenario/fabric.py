@@ -74,15 +74,16 @@ class Ecn(Automatic):
     kmin: Annotated[Size | None, AUTO] = None
     """Marking starts above this. `auto` is 100 kB for each 25 Gb/s of the port."""
     kmax: Annotated[Size | None, AUTO] = None
-    """Above this every packet is marked. `auto` is 400 kB for each 25 Gb/s of the port."""
+    """Above this every packet is marked. `auto` is 400 kB for each 25 Gb/s of the port. Equal
+    to `kmin`, it makes the step that DCTCP wants, on which `pmax` has no part."""
     pmax: Annotated[float, share()] = 0.2
     """The packets that are marked at `kmax`."""
 
     @model_validator(mode="after")
     def _ordered(self) -> "Ecn":
-        if self.kmin is not None and self.kmax is not None and self.kmin >= self.kmax:
+        if self.kmin is not None and self.kmax is not None and self.kmin > self.kmax:
             raise ValueError(
-                f"kmin ({show_size(self.kmin)}) must be below kmax ({show_size(self.kmax)})"
+                f"kmin ({show_size(self.kmin)}) must not be above kmax ({show_size(self.kmax)})"
             )
         return self
 

@@ -51,8 +51,7 @@ class Tuner:
         after = retuned(before, stats, kmin, port.rate / 8 * self._tick_seconds)
         self._tunings[port.id, stats.queue] = after
         if after.scale != before.scale:
-            low = round(kmin * after.scale)
-            curve = EcnCurve(low, max(round(kmax * after.scale), low + 1), own.ecn.pmax)
+            curve = EcnCurve(round(kmin * after.scale), round(kmax * after.scale), own.ecn.pmax)
             api.set_queue(
                 switch,
                 stats.port,

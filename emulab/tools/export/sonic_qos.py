@@ -40,8 +40,9 @@ def map_tables(scenario: Scenario, ports: dict[str, Port]) -> Tables:
 
 def _curve(scenario: Scenario, name: str, ecn: Ecn, port: Port, notes: Notes) -> Entry:
     kmin, kmax = ecn_thresholds(scenario, ecn, port)
-    key, least = f"classes.{name}.ecn.pmax", int(ecn.pmax > 0)
-    percent = notes.fit(key, ecn.pmax * 100, "drop_probability", "%", least, 100)
+    pmax = 1.0 if kmin == kmax else ecn.pmax  # a step marks all above it
+    key, least = f"classes.{name}.ecn.pmax", int(pmax > 0)
+    percent = notes.fit(key, pmax * 100, "drop_probability", "%", least, 100)
     fields = entry(ecn="ecn_all")
     for colour in ("green", "yellow", "red"):
         fields[f"wred_{colour}_enable"] = "true"
