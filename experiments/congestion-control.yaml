@@ -25,9 +25,12 @@ variants:
   timely:
     nic.congestion_control: timely
     classes.rdma.ecn: false
+  timely-ns3:
+    nic.congestion_control: timely-ns3
+    classes.rdma.ecn: false
   dctcp:
     nic.congestion_control: dctcp
-    classes.rdma.ecn: {kmin: 300kB, kmax: 301kB, pmax: 1}   # a step, as DCTCP wants
+    classes.rdma.ecn: {kmin: 300kB, kmax: 300kB, pmax: 1}   # a step, as DCTCP wants
   hpcc:
     nic.congestion_control: hpcc
     classes.rdma.ecn: false

@@ -35,8 +35,9 @@ OTHER_PARAMETERS = {
         {"alpha_period": 1e-7, "additive_increase": 3e6, "hyper_increase": 1e7, "g": 1.0},
     ],
     "timely": [{"t_low": 6e-6, "t_high": 40e-6, "alpha": 0.3, "additive_increase": 1e6}],
-    "dctcp": [{"g": 0.7, "ack_every": 16}],
-    "hpcc": [{"eta": 0.5, "max_stage": 0, "additive_increase": 1000}],
+    "timely-ns3": [{"t_low": 6e-6, "t_high": 40e-6, "hyper_increase": 3e9, "min_rate": 1e7}],
+    "dctcp": [{"g": 0.7, "ack_every": 16}, {"additive_increase": 600, "max_window": 30_000}],
+    "hpcc": [{"eta": 0.5, "max_stage": 0, "additive_increase": 1000, "t": 3e-5}],
     "infiniband": [{"increase": 7, "limit": 20, "timer": 3e-6, "step": 0.3}],
 }
 
@@ -75,7 +76,10 @@ class Both:
             self.python.timer_at = self.state[2] = math.inf
         getattr(self.python, handler)(now, *acks)
         if function := getattr(self.c, handler):
-            structs = [ffi.new("struct cc_ack *", (*a[:5], len(a.hops), a.hops)) for a in acks]
+            structs = [
+                ffi.new("struct cc_ack *", (*a[:5], len(a.hops), [(*h, h.port) for h in a.hops]))
+                for a in acks
+            ]
             function(self.state, now, *structs)
         expected = {name: getattr(self.python, name) or 0 for name in self.numbers}
         assert dict(zip(self.numbers, self.state, strict=False)) == expected, (handler, now, acks)
@@ -102,7 +106,8 @@ def events(seed, line_rate, base_rtt, count):
         for port in range(8):
             rate = line_rate * (1 + port % 2)
             sent_bytes[port] += 64 + int(gap * rate / 8 * rng.random())
-            hops.append(Hop(now, rate, sent_bytes[port], int(congestion * rng.random() * 1e6)))
+            queue = int(congestion * rng.random() * 1e6)
+            hops.append(Hop(now, rate, sent_bytes[port], queue, port + 8 * (rng.random() < 0.1)))
         rtt = base_rtt + congestion * rng.expovariate(1 / 600e-6)
         marked = packets * 4096 if rng.random() < congestion else 0
         yield "on_ack", now, Ack(rtt, packets * 4096, marked, acked, sent, tuple(hops[:hop_count]))
@@ -127,8 +132,8 @@ def test_both_forms_of_a_shipped_algorithm_agree_exactly(library, name, paramete
 def test_hpcc_opens_its_window_when_it_measures_no_load(library):
     both = Both(library, Hpcc(max_stage=0))
     largest = both.python.window
-    for number, is_open in [(1, False), (2, True)]:
-        hops = (Hop(number * 1e-5, 100e9, 4096, 0),)
+    for number, queue, is_open in [(1, 10**6, True), (2, 10**6, False), (3, 0, True)]:
+        hops = (Hop(number * 1e-5, 100e9, 4096, queue),)
         both.call("on_ack", number * 1e-5, Ack(5e-6, 4096, 0, number, number, hops))
         assert (both.python.window == largest) == is_open
 

@@ -13,6 +13,7 @@ from emulab.congestion.dctcp import Dctcp
 from emulab.congestion.hpcc import Hpcc
 from emulab.congestion.registry import SHIPPED
 from emulab.congestion.timely import Timely
+from emulab.congestion.timely_ns3 import TimelyNs3
 from emulab.errors import BadInput
 from emulab.model.plan import make_plans
 
@@ -42,17 +43,53 @@ def test_a_parameter_set_overrides_the_defaults_and_the_caller_overrides_it():
         DcqcnMellanox(gg=0.5)
 
 
-@pytest.mark.parametrize(
-    ("rtts_us", "rate"),
-    [([40], 50.1e9), ([1000], 30e9), ([100, 105], 40e9), ([100, 90], 50.1e9)],
-    ids=["below t_low", "above t_high", "rising", "falling"],
-)
-def test_timely_follows_its_thresholds_and_the_gradient(rtts_us, rate):
-    law = Timely(alpha=1.0)
+def timely_rate(cc, rtts_us, gap=20 * US):
+    """Return the rate that the last of these RTTs makes of 50 Gb/s."""
     for number, rtt in enumerate(rtts_us, start=1):
-        law.rate = 50e9
-        law.on_ack(0, ack(number, rtt * US))
-    assert law.rate == pytest.approx(rate)
+        cc.rate = 50e9
+        cc.on_ack(number * gap, ack(number, rtt * US))
+    return cc.rate
+
+
+@pytest.mark.parametrize(
+    ("rtts_us", "papers", "ns3s"),
+    [
+        pytest.param([40], 50.1e9, 50e9, id="first sample"),
+        pytest.param([40, 40], 50.1e9, 50.1e9, id="below t_low"),
+        pytest.param([1000, 1000], 30e9, 30e9, id="above t_high"),
+        pytest.param([100, 105], 40e9, 40e9, id="rising"),
+        pytest.param([100, 90], 50.1e9, 50.1e9, id="falling"),
+        pytest.param([100, 200], 25e9, 1e9, id="rising steeply"),
+        pytest.param([40] * 7, 50.1e9, 50.5e9, id="long below t_low"),
+        pytest.param(range(100, 94, -1), 50.5e9, 50.1e9, id="falling five times"),
+        pytest.param([100] * 7, 50.1e9, 50.5e9, id="level"),
+    ],
+)
+def test_both_timelys_follow_their_thresholds_and_the_gradient(rtts_us, papers, ns3s):
+    assert timely_rate(Timely(alpha=1.0), rtts_us) == pytest.approx(papers)
+    assert timely_rate(TimelyNs3(alpha=1.0), rtts_us) == pytest.approx(ns3s)
+
+
+def test_timelys_acks_within_min_rtt_share_one_update():
+    assert timely_rate(Timely(alpha=1.0), [100, 105], gap=5 * US) == pytest.approx(47.5e9)
+
+
+@pytest.mark.parametrize(("sent_gbps", "rises"), [(45, True), (35, False)])
+def test_timely_raises_only_a_rate_that_is_in_use(sent_gbps, rises):
+    gap = 100 * 4178 * 8 / (sent_gbps * 1e9)
+    assert (timely_rate(Timely(), [40, 40], gap) > 50e9) == rises
+
+
+def test_dctcp_holds_its_window_for_a_round_trip_after_a_cut_and_then_grows_to_its_limit():
+    cc = Dctcp(max_window=60_000)
+    cc.on_ack(0, Ack(5 * US, 4096, 4096, 1, 15))
+    cc.on_ack(0, Ack(5 * US, 4096, 0, 2, 15))
+    assert cc.window == 30_000
+    cc.on_ack(0, Ack(5 * US, 30_000, 0, 16, 24))
+    assert cc.window == 30_000 + 4096
+    for number in range(1, 20):
+        cc.on_ack(0, ack(number))
+    assert cc.window == 60_000
 
 
 def test_dctcp_learns_the_marked_share_and_cuts_by_half_of_it_once_a_round_trip():
@@ -75,6 +112,27 @@ def test_hpcc_scales_its_window_by_the_load_of_the_busiest_hop():
         law.on_ack(0, ack(number, hops=(idle, full)))
     assert law.window == pytest.approx(before * 0.95 / 2 + 80)
     assert law.rate == pytest.approx(law.window * 8 / (8 * US))
+
+
+@pytest.mark.parametrize("other_sent_bytes", [0, 10**9])
+@pytest.mark.parametrize(("queue_bytes", "load"), [(0, 0.95), (100_000, 2)])
+def test_hpcc_takes_no_rate_from_the_counters_of_two_ports(other_sent_bytes, queue_bytes, load):
+    cc = Hpcc(100e9, base_rtt=8 * US, max_stage=0)
+    cc.on_ack(0, ack(1, hops=(Hop(0, 100e9, 10**6, 10**6, port=1), Hop(0, 100e9, 0, 0, port=3))))
+    moved = Hop(8 * US, 100e9, other_sent_bytes, queue_bytes, port=2)
+    cc.on_ack(0, ack(2, hops=(moved, Hop(8 * US, 100e9, 95_000, 0, port=3))))
+    assert cc.utilisation == pytest.approx(load)
+
+
+def test_hpcc_keeps_to_its_floor():
+    cc = Hpcc(100e9)
+    for number in range(1, 10):
+        cc.on_ack(0, ack(number, hops=(Hop(number * 8 * US, 100e9, number * 10**5, 10**7),)))
+    assert cc.rate == pytest.approx(1e9)
+
+
+def test_a_hop_is_a_tuple_of_its_four_counters():
+    assert Hop(1.0, 2.0, 3, 4, port=5) == (1.0, 2.0, 3, 4)
 
 
 @pytest.fixture

@@ -9,13 +9,28 @@ from pydantic import create_model
 from emulab.quantities import Section
 
 
-class Hop(NamedTuple):
-    """What one switch port saw as it sent a packet."""
-
+class _HopCounters(NamedTuple):
     time: float
     rate: float
     sent_bytes: int  # all that the port has put on the wire so far
     queue_bytes: int
+
+
+class Hop(_HopCounters):
+    """What one switch port saw as it sent a packet.
+
+    `port` is a number that no other port has. It is no item of the tuple, which plug-ins may
+    unpack into four names.
+    """
+
+    port = 0
+
+    def __new__(
+        cls, time: float, rate: float, sent_bytes: int, queue_bytes: int, port: int = 0
+    ) -> "Hop":
+        hop = tuple.__new__(cls, (time, rate, sent_bytes, queue_bytes))
+        hop.port = port
+        return hop
 
 
 class Ack(NamedTuple):
@@ -38,7 +53,10 @@ class CongestionControl:
     """
 
     cnp_gap = 0.0  # the least time that the receiver leaves between two CNPs
+    defers_cnp = False  # whether a mark within that time gets a CNP afterwards, or none
     ack_every = 0  # packets between ACKs; 0 leaves it to the NIC
+    acks_with_data = False  # whether ACKs travel in the class of their data, and not in `control`
+    takes_largest_rtt = False  # whether `base_rtt` is the fabric's largest, and not the path's
 
     def __init__(
         self,

@@ -36,7 +36,7 @@ _C_TYPES = {
     "hops": "struct hops",
 }
 _ACK_NUMBERS = ("rtt", "new_bytes", "marked_bytes", "acked_packets", "sent_packets")
-_HOP_NUMBERS = ("time", "rate", "sent_bytes", "queue_bytes")
+_HOP_NUMBERS = ("time", "rate", "sent_bytes", "queue_bytes", "port")
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "({} + {})",
     ast.Sub: "({} - {})",
@@ -225,6 +225,7 @@ class _Algorithm:
                 if self.attributes.get(name) != "hops":
                     self.attributes[name] = kind
         self.used = ["rate", "window", "timer_at"]  # as in enum cc_field
+        self.reads_hops = False
         self.methods: dict[str, _Method] = {}  # each after those that it calls
         self._calling: list[str] = []
         base = lineage[-1].node.body
@@ -262,6 +263,7 @@ class _Algorithm:
             f'.digest = "{source_digest(self._path)}",',
             f'.fields = "{" ".join(self._fields())}",',
             f".state_size = sizeof(struct {self.name}_state) / sizeof(double),",
+            f".reads_hops = {int(self.reads_hops)},",
             *(f".{name} = {self.methods[name].c_name}," for name in self._handlers),
         ]
         return _block(members) + ","
@@ -401,6 +403,7 @@ class _Method:
             ):
                 code, kind = self._expression(value)
                 if kind == "ack" and name == "hops":
+                    self._algorithm.reads_hops = True
                     return f"hops_of({code})", "hops"
                 if kind == "ack" and name in _ACK_NUMBERS:
                     return f"{code}->{name}", "number"

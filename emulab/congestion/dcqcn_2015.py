@@ -15,6 +15,8 @@ class Dcqcn2015(CongestionControl):
     400 Mb/s at its 40 Gb/s, and scale with the NIC.
     """
 
+    defers_cnp = True
+
     cnp_gap: Time = 50e-6
     alpha_period: Period = 55e-6
     increase_period: Period = 55e-6

@@ -13,6 +13,7 @@ from emulab.congestion.dctcp import Dctcp
 from emulab.congestion.hpcc import Hpcc
 from emulab.congestion.infiniband import Infiniband
 from emulab.congestion.timely import Timely
+from emulab.congestion.timely_ns3 import TimelyNs3
 from emulab.errors import BadInput
 
 SHIPPED: dict[str, type[CongestionControl]] = {
@@ -21,6 +22,7 @@ SHIPPED: dict[str, type[CongestionControl]] = {
     "dcqcn-mellanox": DcqcnMellanox,
     "dcqcn-2015": Dcqcn2015,
     "timely": Timely,
+    "timely-ns3": TimelyNs3,
     "dctcp": Dctcp,
     "hpcc": Hpcc,
     "infiniband": Infiniband,

@@ -3,7 +3,7 @@
 import math
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from emulab.congestion import Ack, CongestionControl, Hop
@@ -11,6 +11,7 @@ from emulab.congestion.compiled import initial_state, is_current
 from emulab.engine.core.bindings import PS, c, ffi
 from emulab.engine.core.datapath import DataPath
 from emulab.errors import LabError
+from emulab.model.workload.graph import Connection
 from emulab.scenario.congestion import CcChoice
 
 
@@ -18,8 +19,21 @@ def _raised() -> LabError:
     return LabError(f"the congestion control raised an exception:\n{traceback.format_exc(-3)}")
 
 
+class _TooManyHops(Exception):
+    pass
+
+
+class _AckWithoutHops(Ack):
+    """Of a path that its telemetry cannot hold. That matters only to one who reads the hops."""
+
+    @property
+    def hops(self) -> tuple[Hop, ...]:
+        raise _TooManyHops
+
+
 class Algorithms:
-    def __init__(self, datapath: DataPath) -> None:
+    def __init__(self, datapath: DataPath, connections: Sequence[Connection]) -> None:
+        self._connections = connections
         self._datapath, self._core = datapath, datapath.core
         self._instances: dict[int, CongestionControl] = {}  # these two by queue pair
         self._states: dict[int, Any] = {}
@@ -72,14 +86,14 @@ class Algorithms:
 
     def _read_ack(self) -> Ack:
         ack = self._core.ack
-        return Ack(
+        return (_AckWithoutHops if ack.lacks_hops else Ack)(
             ack.rtt,
             int(ack.new_bytes),
             int(ack.marked_bytes),
             int(ack.acked_packets),
             int(ack.sent_packets),
             tuple(
-                Hop(hop.time, hop.rate, int(hop.sent_bytes), int(hop.queue_bytes))
+                Hop(hop.time, hop.rate, int(hop.sent_bytes), int(hop.queue_bytes), int(hop.port))
                 for hop in ack.hops[0 : ack.hop_count]
             ),
         )
@@ -88,10 +102,20 @@ class Algorithms:
         began = time.perf_counter()
         try:
             handler(now, *more)
+        except _TooManyHops:
+            raise self._path_too_long(event.id) from None
         except Exception:
             raise _raised() from None
         self.wall_seconds += time.perf_counter() - began
         self._obey(event.id, now, event.at)
+
+    def _path_too_long(self, pair: int) -> LabError:
+        own, name = self._connections[pair], type(self._instances[pair]).__name__
+        return LabError(
+            f"jobs.{own.job}: a packet from {own.src} to {own.dst} crossed more than {c.MAX_HOPS} "
+            f"switches, which is all that its telemetry holds, and {name} reads that telemetry; "
+            "choose another congestion_control, or a topology with shorter paths"
+        )
 
     def _obey(self, pair: int, now: float, at: int) -> None:
         instance = self._instances[pair]

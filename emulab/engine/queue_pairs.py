@@ -1,5 +1,6 @@
 """Carries jobs' sends over the core's RoCE queue pairs."""
 
+import functools
 import math
 from collections import deque
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from emulab.engine.core.datapath import DataPath
 from emulab.engine.timeline import Callback, Timeline
 from emulab.model import delay
 from emulab.model.addressing import streams
+from emulab.model.largest_rtt import largest_rtt
 from emulab.model.plan import Plan
 from emulab.model.workload.graph import Connection
 
@@ -39,14 +41,15 @@ def _has_passed(next_psn: int, psn: int) -> bool:
 class QueuePairs:
     def __init__(self, plan: Plan, datapath: DataPath, timeline: Timeline) -> None:
         self._plan, self._datapath, self._timeline = plan, datapath, timeline
-        self.algorithms = Algorithms(datapath)
+        self.algorithms = Algorithms(datapath, plan.connections)
+        self._largest_rtt = functools.cache(functools.partial(largest_rtt, plan.fabric))
         self.failed: list[tuple[int, str]] = []
         self._pairs = {each.id: self._open(each) for each in plan.connections if each.is_rdma}
 
     def _open(self, connection: Connection) -> _QueuePair:
         scenario, path = self._plan.scenario, self._plan.paths[connection.id]
         nic, line_rate, payload = scenario.nic, path[0].rate, connection.payload
-        data, _ = streams(scenario, self._plan.fabric, connection)
+        data, acks = streams(scenario, self._plan.fabric, connection)
         recovery = _RECOVERIES[scenario.recovery(connection.network)]
         sender = self._datapath.senders[connection.id]
         sender.nic, sender.peer_nic = data.src.id, data.dst.id
@@ -61,12 +64,16 @@ class QueuePairs:
         sender.max_window = _PSNS // 4 if recovery == c.GO_BACK_N else c.REPEAT_WINDOW - 128
 
         choice = scenario.congestion_control(connection.traffic_class, connection.network)
-        base_rtt = delay.round_trip(path, path, payload)
+        if choice.algorithm.takes_largest_rtt:
+            base_rtt = self._largest_rtt(connection.network, payload)
+        else:
+            base_rtt = delay.round_trip(path, path, payload)
         algorithm = self.algorithms.start(connection.id, choice, line_rate, base_rtt, payload)
         sender.ack_every = algorithm.ack_every or nic.ack_every
         responder = self._datapath.responders[connection.id]
         responder.recovery, responder.cnp_gap = recovery, round(algorithm.cnp_gap * PS)
         responder.next_cnp_at = 0 if algorithm.handles("on_cnp") else c.NEVER
+        responder.defers_cnp, responder.ack_tos = algorithm.defers_cnp, acks.tos
         return _QueuePair(sender)
 
     def send(self, connection: int, size: int, now: float, delivered: Callback) -> None:

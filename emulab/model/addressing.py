@@ -49,7 +49,9 @@ def streams(scenario: Scenario, fabric: Fabric, connection: Connection) -> tuple
     src, dst = connection.ends(fabric)
     dscp, ours = scenario.classes[connection.traffic_class].dscp, connection.src_port
     if connection.is_rdma:
-        theirs, ack_dscp = ROCE_PORT, scenario.classes["control"].dscp
+        choice = scenario.congestion_control(connection.traffic_class, connection.network)
+        ack_dscp = dscp if choice.algorithm.acks_with_data else scenario.classes["control"].dscp
+        theirs = ROCE_PORT
         ack_ports = ours, theirs
     else:
         theirs, ack_dscp = FIRST_TCP_PORT + connection.id, dscp

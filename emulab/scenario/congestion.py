@@ -62,9 +62,14 @@ class CcChoice(Section):
     def is_shipped(self) -> bool:
         return self.name in SHIPPED
 
+    @property
+    def algorithm(self) -> type[CongestionControl]:
+        """A user's file is run."""
+        return find_law(self.name)
+
     def parameters(self) -> Section:
         """Raises ValidationError."""
-        model = parameters_of(find_law(self.name))
+        model = parameters_of(self.algorithm)
         try:
             return model.model_validate(self.model_extra or {})
         except ValidationError as error:
@@ -79,4 +84,4 @@ class CcChoice(Section):
             raise ValidationError.from_exception_data(self.name, details) from None
 
     def make(self, line_rate: float, base_rtt: float, packet_bytes: int) -> CongestionControl:
-        return find_law(self.name)(line_rate, base_rtt, packet_bytes, **dict(self.parameters()))
+        return self.algorithm(line_rate, base_rtt, packet_bytes, **dict(self.parameters()))

@@ -81,7 +81,17 @@ def test_an_exception_in_a_plug_in_fails_the_run(run_lab, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["dcqcn", "dcqcn-mellanox", "dcqcn-2015", "timely", "dctcp", "hpcc", "infiniband"]
+    "name",
+    [
+        "dcqcn",
+        "dcqcn-mellanox",
+        "dcqcn-2015",
+        "timely",
+        "timely-ns3",
+        "dctcp",
+        "hpcc",
+        "infiniband",
+    ],
 )
 def test_a_compiled_algorithm_and_its_class_as_a_plug_in_give_one_result(run_lab, tmp_path, name):
     shipped = find_law(name)

@@ -53,8 +53,10 @@ static void read_ack(struct core *core, struct event event) {
   ack->hop_count = report->telemetry.hop_count;
   for (uint32_t n = 0; n < ack->hop_count; n++) {
     const struct hop *hop = &report->telemetry.hops[n];
-    ack->hops[n] = (struct cc_hop){hop->at / PS, 1024 * 8 * PS / hop->ps_per_kib, hop->sent_wire_bytes, hop->depth};
+    double rate = 1024 * 8 * PS / hop->ps_per_kib;
+    ack->hops[n] = (struct cc_hop){hop->at / PS, rate, hop->sent_wire_bytes, hop->depth, hop->port};
   }
+  ack->lacks_hops = ack->hop_count == MAX_HOPS && ack->hops[MAX_HOPS - 1].port == TOO_MANY_HOPS;
   requester->reported_bytes = report->bytes;
   requester->reported_marks = report->marked_bytes;
 }
@@ -66,7 +68,8 @@ void cc_feedback(struct core *core, struct event event) {
   double now = event.at / PS;
   if (event.kind == EVENT_ACK)
     read_ack(core, event);
-  if (!algorithm) {
+  /* Python fails the run of an algorithm that reads hops, if some are missing. */
+  if (!algorithm || (event.kind == EVENT_ACK && algorithm->reads_hops && core->ack.lacks_hops)) {
     tell_python(core, event);
     return;
   }

@@ -7,13 +7,14 @@
 #define MAX_HOPS 8
 
 struct cc_hop {
-  double time, rate, sent_bytes, queue_bytes;
+  double time, rate, sent_bytes, queue_bytes, port;
 };
 
 struct cc_ack {
   double rtt, new_bytes, marked_bytes, acked_packets, sent_packets;
   uint32_t hop_count;
   struct cc_hop hops[MAX_HOPS];
+  uint32_t lacks_hops; /* the packet crossed more switches than that */
 };
 
 /* The first doubles of every state. */
@@ -24,6 +25,7 @@ struct cc_algorithm {
   const char *digest;  /* of the source files that it was made from */
   const char *fields;  /* the attributes, in the order of the state, with spaces between */
   uint32_t state_size; /* in doubles */
+  uint32_t reads_hops;
   /* Each is NULL if the class does not override it. */
   void (*on_cnp)(double *state, double now);
   void (*on_ack)(double *state, double now, const struct cc_ack *ack);

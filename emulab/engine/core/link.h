@@ -63,8 +63,12 @@ INLINE int64_t draw_jitter(struct port *from, int64_t at, int64_t duration) {
 INLINE void add_hop(struct telemetry *telemetry, const struct port *from, int64_t depth, int64_t at) {
   uint64_t count = telemetry->hop_count;
   FORGET(count);
-  if (from->is_nic || count >= MAX_HOPS)
+  if (from->is_nic)
     return;
-  telemetry->hops[count] = (struct hop){at, from->ps_per_kib, from->sent_wire_bytes, max64(depth, 0)};
+  if (count >= MAX_HOPS) {
+    telemetry->hops[MAX_HOPS - 1].port = TOO_MANY_HOPS;
+    return;
+  }
+  telemetry->hops[count] = (struct hop){at, from->sent_wire_bytes, max64(depth, 0), from->ps_per_kib, from->peer};
   telemetry->hop_count = count + 1;
 }

@@ -139,10 +139,12 @@ STAGE int receive_packet(frame_t *frame, uint32_t n) {
     answer.syndrome = SYNDROME_ACK;
   int64_t spaced_at = max64(arrival->at + n * arrival->spacing, paced_at);
   struct packet reply = {.qp = id, .tos = fabric->control_tos};
-  if (marked && spaced_at >= qp->next_cnp_at) {
+  qp->owes_cnp = marked | (qp->owes_cnp & qp->defers_cnp);
+  if (qp->owes_cnp && spaced_at >= qp->next_cnp_at) {
     /* Congestion control counts the periods in which CNPs come, so those of a train must not act
      * in a bunch. Each says by how many nanoseconds it is early. */
     qp->next_cnp_at = spaced_at + qp->cnp_gap;
+    qp->owes_cnp = 0;
     reply.opcode = CNP;
     reply.bytes = CNP_BYTES;
     reply.extension = (uint64_t)max64(spaced_at - at, 0) / 1000;
@@ -154,6 +156,7 @@ STAGE int receive_packet(frame_t *frame, uint32_t n) {
   }
   if (answer.syndrome) {
     reply.opcode = ACKNOWLEDGE;
+    reply.tos = qp->ack_tos;
     reply.bytes = ACK_BYTES;
     reply.psn = answer.missing & PSN_MASK;
     reply.extension = answer.syndrome << 24 | (answer.upto & PSN_MASK);

@@ -81,8 +81,12 @@ struct buffer {
   int64_t backplane_ps_per_kib, backplane_free_at;
 };
 
+#define TOO_MANY_HOPS 0xffffffff /* as the last hop's `port`, if a further one found no room */
+
 struct hop {
-  int64_t at, ps_per_kib, sent_wire_bytes, depth;
+  int64_t at, sent_wire_bytes, depth;
+  uint32_t ps_per_kib;
+  uint32_t port; /* goes by the id of its peer */
 };
 
 /* In-band telemetry. It is kept beside its packet, and takes no room on the wire. */
@@ -106,6 +110,8 @@ struct responder {
   int64_t bytes, marked_bytes;   /* payload, without duplicates */
   int64_t data_until;            /* the latest arrival */
   int64_t cnp_gap, next_cnp_at;
+  uint8_t defers_cnp, owes_cnp; /* whether a mark within the gap gets its CNP afterwards */
+  uint8_t ack_tos;
   int64_t train_at; /* when the latest train came */
   uint32_t last_ip_id, highest_psn;
   uint32_t owes_ack, first_owed, last_owed; /* PSNs that asked for one from beyond a gap */
