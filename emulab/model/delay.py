@@ -1,4 +1,6 @@
-"""A path's delay. Links carry packets at once, so the delay is applied in one lump."""
+"""The times of frames and messages on an idle path."""
+
+import math
 
 from emulab import wire
 from emulab.model.topology.paths import Path
@@ -27,7 +29,25 @@ def one_way(path: Path, size: int, payload: int) -> float:
 
 
 def alone(path: Path, size: int, payload: int, transport: str) -> float:
-    """Return the time of a message that has the path to itself."""
-    last = (size - 1) % payload + 1
-    before = wire.wire_bytes(size - last, payload, transport) if size > last else 0
-    return before * 8 / min(port.rate for port in path) + one_way(path, size, payload)
+    """Return the time of a message that has the path to itself.
+
+    Switches store and forward. A short last frame catches up with the full one before it, and
+    travels freely from the last link at which it has to wait for that one.
+    """
+    own = wire.TRANSPORTS[transport]
+    full, last = divmod(size - 1, payload)
+    latency = sum(port.latency for port in path)
+    if not full:
+        frame = size + own.packet_headers + own.message_headers
+        return latency + sum(wire.frame_seconds(frame, port.rate) for port in path)
+    full_bits, last_bits = (
+        8 * (each + own.packet_headers + wire.WIRE_OVERHEAD) for each in (payload, last + 1)
+    )
+    behind_first = (full - 1) * full_bits + 8 * own.message_headers
+    longest, slowest = 0.0, math.inf
+    before, after = 0.0, sum(last_bits / port.rate for port in path)
+    for port in path:
+        before, slowest = before + full_bits / port.rate, min(slowest, port.rate)
+        longest = max(longest, before + behind_first / slowest + after)
+        after -= last_bits / port.rate
+    return latency + longest

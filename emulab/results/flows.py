@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from emulab.engine.observation import JobRecord, Observation, Span
-from emulab.model import delay
+from emulab.model.ideal_fct import IdealFct
 from emulab.model.plan import Plan
 from emulab.model.workload.graph import Job
 from emulab.results import format as fmt
@@ -24,12 +24,13 @@ def flow_metrics(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> 
     lengths = [after - before for before, after in itertools.pairwise(times)]
     # Samples hold whole packets, so most flows have the same few sizes in each.
     rate = functools.cache(lambda size, seconds: gbps(size, seconds) or 0.0)
-    flows, sampled = [], []
+    flows, sampled, ideal_fct = [], [], IdealFct(plan)
     for place, (flow, first) in enumerate(job.flows):
         own = plan.connections[first]
         stripes = [seen.samples.flow_bytes.get(first + n, []) for n in range(own.stripes)]
         sampled.append(list(map(sum, zip(*stripes, strict=True))) if stripes[1:] else stripes[0])
-        ideal = delay.alone(plan.paths[first], flow.size, own.payload, own.transport)
+        taken = [each.path for each in seen.connections[first : first + own.stripes]]
+        ideal = ideal_fct.seconds(first, flow.size, taken)
         span = spans.get(place)
         flows.append(
             fmt.Flow(
