@@ -145,7 +145,9 @@ def test_a_ring_that_leaves_nics_idle(scenario_file):
 
 
 def test_two_lossless_classes_in_a_buffer_that_is_largely_headroom(scenario_file):
-    path = scenario_file(jobs={"in": INCAST, "save": flows((3, 4), **{"class": "storage"})})
+    bulk = {"in": INCAST, "save": flows((3, 4), **{"class": "storage"})}
+    assert doubts(scenario_file(jobs=bulk), *PFC_ONLY) == []
+    path = scenario_file(jobs=bulk | {"short": flows((5, 4, {"start": "200us"}), size="10kB")})
     (doubt,) = doubts(path, *PFC_ONLY)
     assert "2 lossless classes have headroom set aside only once" in doubt
     assert doubts(path, *PFC_ONLY, "jobs.save.class=rdma") == []

@@ -164,16 +164,25 @@ def _shared_headroom(plan: Plan, seen: Observation) -> Iterator[str]:
             carried[port.node] |= {queue.queue} & lossless
             if queue.counts["pfc_pauses"] or queue.counts["buffer_drops"]:
                 full[port.node] = None
-    for switch in full:
-        once = sum(headroom(scenario, port) for port in fabric.ports_of[switch])
-        more, pool = (len(carried[switch]) - 1) * once, shared_pool(scenario, fabric, switch)
-        if more > NOTABLE * pool:
-            yield (
-                f"the buffer of {switch} filled, and its {len(carried[switch])} lossless classes "
-                "have headroom set aside only once; if your switch reserves it for each class, "
-                f"take {show_size(more)} ({more / pool:.0%} of the shared pool) off switch.buffer"
-            )
-            return
+    more = {
+        switch: (len(carried[switch]) - 1)
+        * sum(headroom(scenario, port) for port in fabric.ports_of[switch])
+        for switch in full
+    }
+    shares = {switch: size / shared_pool(scenario, fabric, switch) for switch, size in more.items()}
+    if not shares or shares[worst := max(shares, key=shares.__getitem__)] <= NOTABLE:
+        return
+
+    def shorter_wait(_: Connection, hop: Hop) -> float:
+        depth = max(queue.peak_bytes for queue in hop.queues)
+        return min(shares.get(hop.port.node, 0.0), 1.0) * depth * 8 / hop.port.rate
+
+    if _total(seen, "buffer_drops") or Contention(plan, seen).worst(shorter_wait):
+        yield (
+            f"the buffer of {worst} filled, and its {len(carried[worst])} lossless classes have "
+            "headroom set aside only once; if your switch reserves it for each class, take "
+            f"{show_size(more[worst])} ({shares[worst]:.0%} of the shared pool) off switch.buffer"
+        )
 
 
 def _lost_pauses(plan: Plan, seen: Observation) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import pytest
 from helpers import flows
 
 LEARNING = str(Path(__file__).parent / "apps/learning.py")
@@ -21,6 +22,7 @@ def test_a_flood_round_a_loop_is_not_blamed_on_the_cpu(run_lab):
     assert "CPU" not in run["printed"]
 
 
+@pytest.mark.alone
 def test_a_lost_syn_is_a_doubt(run_lab):
     run = run_lab(
         jobs={"one": flows((0, 3), size="1MB", transport="tcp")},
