@@ -14,15 +14,12 @@ from emulab.model.plan import Plan
 from emulab.model.topology.fabric import Port
 
 
-def _share(settings: QueueSettings) -> shaping.Share:
-    return shaping.Share(settings.weight, settings.strict)
-
-
 class TcPorts(Ports):
     def __init__(self, plan: Plan, dilation: int, switch: BpfSwitch, pump: Pump) -> None:
         self._switch, self._pump = switch, pump
         self._dilation, self._burst_seconds = dilation, plan.burst_seconds
         self._has_shapers = plan.is_elastic or bool(plan.scenario.switch.backplane)
+        switch.lab.may_keep_pace = plan.keeps_pace
         self._queues: dict[int, dict[int, QueueSettings]] = defaultdict(dict)
         self._changed: dict[int, Port] = {}  # whose classes tc does not have yet
         super().__init__(plan, pump)
@@ -89,7 +86,8 @@ class TcPorts(Ports):
 
     def _put_queue(self, port: Port, number: int, settings: QueueSettings) -> None:
         before, self._queues[port.id][number] = self._queues[port.id].get(number), settings
-        if before and _share(before) == _share(settings) and port.id not in self._changed:
+        same = before and (before.weight, before.strict) == (settings.weight, settings.strict)
+        if same and port.id not in self._changed:
             super()._put_queue(port, number, settings)
         else:
             self._changed[port.id] = port
@@ -100,14 +98,15 @@ class TcPorts(Ports):
     def _apply(self, ports: Collection[Port], lines: list[str]) -> None:
         """Change tc first: the switch must not pick a queue that is not there yet."""
         for port in ports:
-            queues = self._datapath.ports[port.id].queue
-            shares = {number: _share(each) for number, each in self._queues[port.id].items()}
-            existing = [number for number in shares if queues[number].configured]
-            lines += shaping.leaves(device_name(self._fabric, port), shares, existing, self._frame)
+            queues, device = self._datapath.ports[port.id].queue, device_name(self._fabric, port)
+            for number in self._queues[port.id]:
+                if not queues[number].configured:
+                    lines += shaping.leaf(device, number, self._frame)
         batch("tc", lines)
         for port in ports:
             for number, settings in self._queues[port.id].items():
                 super()._put_queue(port, number, settings)
+            self._pump.reshape(port.id)
 
     def flush(self) -> None:
         """Carry out the changes to the switches' schedulers, in one batch."""

@@ -43,6 +43,7 @@ class Sockets:
         if has_shapers:  # a PFC frame must not wait in one
             self.pause = _packet_socket()
             self.pause.setsockopt(_SOL_PACKET, _PACKET_QDISC_BYPASS, True)
+            self.packet.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, c.HTB_SINK)  # for kicks
         self.netlink = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
 
 

@@ -30,7 +30,8 @@ INLINE void pull_headers(struct __sk_buff *skb) {
 }
 
 INLINE int is_link_control(struct __sk_buff *skb) {
-  return skb->protocol == NET16(ETHERTYPE_PFC) || skb->protocol == NET16(ETHERTYPE_KICK);
+  return skb->protocol == NET16(ETHERTYPE_PFC) || skb->protocol == NET16(ETHERTYPE_KICK) ||
+         skb->protocol == NET16(ETHERTYPE_MARKER);
 }
 
 INLINE void read_key(struct __sk_buff *skb, struct flow_key *key) {

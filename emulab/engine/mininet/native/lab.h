@@ -11,18 +11,25 @@
 #define SMALL_COPY 1600      /* frames go to the pump in records of two sizes */
 #define LARGE_COPY 9216
 #define HTB_ROOT 0x10000     /* handle 1:, which as a priority bypasses shaping */
+#define HTB_TOP 0x10001      /* class 1:1, the only one that is shaped */
+#define HTB_SINK 0x10002     /* class 1:2, which drops all */
 #define HTB_LEAF 0x10010     /* queue q is class 1:1q, and the TBF that pauses it has handle 1q: */
 #define SHAPER 0x20000       /* handle 2:, above HTB where the clock may be elastic */
 #define SUBNETS 32           /* each network is a /20 of a /15 */
 #define TBF_LIMIT 0x40000000 /* the kernel must never drop: the buffer accounts would not know */
 #define ETHERTYPE_KICK 0x88b5 /* "local experimental": restarts a qdisc, and is dropped */
-#define KICK_BYTES 60
+#define ETHERTYPE_MARKER 0x88b6 /* its arrival shows that all frames before it have arrived */
+#define INGRESS_PORTS 4096   /* of one switch, that tc_index can tell apart */
 
 /* A queue by its port's wire clock. `bytes` of its `struct queue` is what tc holds. */
 struct wire_queue {
   int64_t skew;       /* the depth by the wire clock, less what tc holds */
   int64_t free_at;    /* its next frame cannot start sooner */
   int64_t arrived_at; /* of its newest frame */
+  int64_t unsent;     /* the most bytes that tc can have released ahead of the wire clock */
+  int64_t charged;    /* bytes on the wire that the pump's scheduler knows of */
+  uint8_t has_waited; /* whether HTB has ever had to order a frame of it */
+  uint8_t is_limited; /* whether its TBF counts frames */
 };
 
 struct lab_port {
@@ -30,8 +37,10 @@ struct lab_port {
   uint32_t representor; /* interface index of its Open vSwitch port */
   uint32_t leader;      /* the queue that spent HTB's burst */
   int64_t has_shaper;
-  int64_t allowance, is_dry; /* the bytes left in its shaper, and whether it has asked for more */
-  int64_t in_classes, direct_bytes; /* frames that HTB has to order, and bytes that pass them by */
+  int64_t allowance, is_dry; /* the frames left in its shaper, and whether it has asked for more */
+  int64_t in_classes, direct_frames; /* that HTB has to order, and that pass them by */
+  int64_t longest_turn; /* of a class in HTB's round robin, in frames */
+  int64_t is_scheduled; /* whether the pump picks its frames in HTB's place */
   int64_t weighted_frame; /* how long the latest frame of a class that is not strict took */
   int64_t posted_at;      /* when the frame that the pump is sending was due */
   int64_t posted_latency, posted_jitter; /* that a reply inherits from its data frame */
@@ -56,7 +65,7 @@ struct lab {
   struct fabric fabric; /* whose `now` is the clock's latest reading */
 
   /* now = (wall - origin) / dilation + offset, or with the elastic clock what the pump says */
-  int64_t is_elastic;
+  int64_t is_elastic, may_keep_pace;
   int64_t origin_wall_ns, dilation, offset;
   int64_t stall; /* a longer gap between readings means that the CPU was away */
   int64_t burst; /* how far HTB may run ahead of the clock */
@@ -68,6 +77,7 @@ struct lab {
   int64_t lost_by[3];
 
   int64_t reordered, lost_events, late_pause_bytes;
+  int64_t markers; /* that have arrived */
   int64_t slow_sent, slow_returned, slow_sent_wall_ns;
 
   uint32_t next_report;
@@ -87,5 +97,6 @@ struct flow_key {
 
 enum lab_event_kind {
   EVENT_HELD = FIRST_ENGINE_EVENT, /* id: a NIC; value: the size of the frame that follows, for its host */
-  EVENT_DRY                        /* id: a port whose shaper may not hold another frame */
+  EVENT_DRY,                       /* id: a port whose shaper is empty */
+  EVENT_FIRST_WAIT                 /* id: a port where a queue has just got `has_waited` */
 };

@@ -17,11 +17,12 @@ void transmit(struct pump *pump, uint32_t port, int socket, int ifindex, const v
   struct sockaddr_ll to = {.sll_family = AF_PACKET,
                            .sll_protocol = ((const struct ethernet *)frame)->type,
                            .sll_ifindex = ifindex};
-  if (socket == pump->io[port].packet_socket)
-    pump->state->last_sent = &pump->ports[port];
+  int64_t moved = pump->lab->fabric.moved;
   pump->ports[port].posted_at = max64(at, 1);
   if (sendto(socket, frame, size, MSG_DONTWAIT, (struct sockaddr *)&to, sizeof to) < 0)
     fail(&pump->core, errno);
+  if (socket == pump->io[port].packet_socket)
+    await_kernel(pump, port, moved);
   pump->ports[port].posted_at = 0;
 }
 
@@ -83,9 +84,9 @@ int64_t engine_pause_changed(struct core *core, uint32_t id, uint32_t index, int
     pump->state->ports[id].ready_at[index] = at;
     resume_delayed_frames(pump, id, index, queue->paused_for + at - queue->paused_at);
   }
-  tc_fill_queue(pump, id, index, queue->paused ? pump->lab->fabric.largest_frame : UNLIMITED);
-  if (!queue->paused && queue->bytes && !own->is_dry)
-    tc_kick(pump, id, at);
+  tc_fill_queue(pump, id, index, queue->paused ? 0 : UNLIMITED);
+  if (!queue->paused && queue->bytes)
+    tc_kick(pump, id);
   return at;
 }
 

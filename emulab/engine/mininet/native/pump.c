@@ -60,6 +60,8 @@ static void take_record(struct pump *pump, const struct event *record, int64_t n
     engine_send_pfc(&pump->core, event, now);
   else if (event.kind == EVENT_DRY)
     shaper_schedule(pump, event);
+  else if (event.kind == EVENT_FIRST_WAIT)
+    tc_schedule(pump, event.id);
   else if (event.kind == EVENT_CREDIT)
     schedule(&pump->core, event);
   else if (event.kind == EVENT_DELIVERED)

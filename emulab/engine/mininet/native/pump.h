@@ -48,7 +48,7 @@ void pump_start(struct pump *pump);
 void pump_free(struct pump *pump);
 int pump_is_empty(struct pump *pump);
 void pump_keep_pace(struct pump *pump);
-void pump_reshape(struct pump *pump, uint32_t port); /* after a change of its rate */
+void pump_reshape(struct pump *pump, uint32_t port); /* after a change of its rate or its queues */
 
 /* Work in order of emulated time, up to `until` and for at most `wall_ns`. Return a run_result. */
 int pump_run(struct pump *pump, int64_t until, int64_t wall_ns);

@@ -10,6 +10,7 @@ enum { EVENT_INJECT = 100 }; /* id: a NIC; detail: its `struct delayed_frame` */
 
 struct pump_port {
   int64_t pfc_at[QUEUES]; /* of the latest pause or resume, which keeps them in order */
+  struct scheduler scheduler; /* of a switch's port, where HTB's turns would be too long */
   /* For a NIC. */
   struct delayed_frame *paused_frames[QUEUES];
   int64_t ready_at[QUEUES];         /* when a class was last resumed, or found no room in tc */
@@ -20,6 +21,7 @@ struct pump_state {
   struct pump_port *ports;
   const struct lab_port *last_sent; /* the port that was last sent on, until it is at rest */
   int64_t settled_at; /* when the packets were last known to have gone as far as they can */
+  int64_t awaited_wall_ns; /* when await_kernel was last called */
   struct slow_path {
     int64_t given_up, returned, patience_wall_ns;
   } slow_path;
@@ -43,12 +45,15 @@ void resume_delayed_frames(struct pump *pump, uint32_t nic, uint32_t queue, int6
 
 /* tc.c */
 #define UNLIMITED UINT32_MAX
-void tc_fill_queue(struct pump *pump, uint32_t port, uint32_t queue, uint32_t bytes);
-void tc_fill_shaper(struct pump *pump, uint32_t port, uint32_t bytes);
+void tc_fill_queue(struct pump *pump, uint32_t port, uint32_t queue, uint32_t frames);
+void tc_fill_shaper(struct pump *pump, uint32_t port, uint32_t frames);
 void tc_shape(struct pump *pump, uint32_t port, int shaped);
-void tc_kick(struct pump *pump, uint32_t port, int64_t at);
+void tc_schedule(struct pump *pump, uint32_t port);
+void tc_kick(struct pump *pump, uint32_t port);
+void tc_flush_backlog(struct pump *pump, uint32_t port);
 
 /* elastic_clock.c */
+void await_kernel(struct pump *pump, uint32_t port, int64_t moved);
 void clock_set_free(struct pump *pump);
 void shaper_start(struct pump *pump, uint32_t port);
 void shaper_schedule(struct pump *pump, struct event event);

@@ -28,12 +28,13 @@ INLINE int64_t depth_on_arrival(struct lab *lab, struct lab_port *own, uint32_t 
   int64_t ahead = 0;
   if (own->leader == index && !queue->paused)
     ahead = max64(max64(own->port.free_at, wire->free_at) - at, -lab->slack);
-  wire->skew = max64(bytes_in(&own->port, ahead), -queue->bytes);
+  /* Not all of that time is this queue's bytes: the port may be waiting for its backplane. */
+  wire->skew = max64(min64(bytes_in(&own->port, ahead), wire->unsent), -queue->bytes);
   return queue->bytes + wire->skew;
 }
 
-INLINE void enqueue(struct __sk_buff *skb, struct lab *lab, struct lab_port *own, uint32_t index,
-                    uint32_t ingress, const struct batch *batch, int64_t at) {
+INLINE void enqueue(struct __sk_buff *skb, struct lab *lab, struct lab_port *own, uint32_t id,
+                    uint32_t index, uint32_t ingress, const struct batch *batch, int64_t at) {
   struct queue *queue = queue_of(&own->port, index);
   struct wire_queue *wire = wire_of(own, index);
   if (!queue->bytes)
@@ -43,18 +44,22 @@ INLINE void enqueue(struct __sk_buff *skb, struct lab *lab, struct lab_port *own
   ADD(lab->fabric.queued, batch->packets);
   /* A frame that is sure to leave at once has no class to wait in. That saves a tenth of a run. */
   int is_direct = lab->is_elastic && !own->in_classes && !queue->paused &&
-                  (own->port.is_nic || own->direct_bytes + skb->len <= own->allowance);
+                  (own->port.is_nic || own->direct_frames < own->allowance);
   if (is_direct)
-    ADD(own->direct_bytes, skb->len);
+    ADD(own->direct_frames, 1);
   else
     ADD(own->in_classes, 1);
+  if (!is_direct && !wire->has_waited) {
+    wire->has_waited = 1;
+    emit(at, EVENT_FIRST_WAIT, id, 0, 0);
+  }
   skb->priority = is_direct ? HTB_ROOT : HTB_LEAF + index;
   skb->tc_index = is_direct * IS_DIRECT | ingress << QUEUE_BITS | index;
 }
 
 INLINE void leave_tc(struct __sk_buff *skb, struct lab_port *own) {
   if (skb->tc_index & IS_DIRECT)
-    ADD(own->direct_bytes, -(int64_t)skb->len);
+    ADD(own->direct_frames, -1);
   else
     ADD(own->in_classes, -1);
 }
@@ -78,15 +83,17 @@ INLINE int64_t dequeue(struct lab *lab, struct lab_port *own, uint32_t index,
   if (own->leader == index)
     start = max64(ready, port->free_at);
   struct buffer *buffer = port->is_nic ? 0 : buffer_at(port->node);
-  int64_t earliest = buffer ? cross_backplane(buffer, batch, lab->burst, now) : 0;
+  int64_t duration = batch_time(batch, port->ps_per_kib);
+  int64_t earliest = buffer ? cross_backplane(buffer, batch, lab->is_elastic ? duration : lab->burst, now) : 0;
+  /* A frame that is still to arrive may be stamped as much as the slack before `now`. */
+  int64_t sent_until = buffer && buffer->backplane_ps_per_kib ? now : now - lab->slack;
+  wire->unsent = min64(wire->unsent, bytes_in(port, max64(wire->free_at - sent_until, 0))) + batch->bytes;
   port->free_at = max64(port->free_at, earliest);
-  /* A paused queue still passes one frame, whenever something next stirs the port. That frame was
-   * waiting for the pause, and not for the machine. */
+  /* The shaper may have taken a frame before its queue was paused. That was not the machine's delay. */
   if (queue->paused)
     start = max64(start, now - lab->slack);
   start = catch_up(lab, max64(start, earliest), now, LAG_PORT);
 
-  int64_t duration = batch_time(batch, port->ps_per_kib);
   wire->free_at = start + duration;
   if (!queue->strict)
     own->weighted_frame = wire_time(batch->first_bytes, port->ps_per_kib);
@@ -99,12 +106,11 @@ INLINE int64_t dequeue(struct lab *lab, struct lab_port *own, uint32_t index,
   return start;
 }
 
-/* Follow what the port's shaper has left, and ask the pump for more before a frame may not fit. */
-INLINE void spend(struct lab *lab, struct lab_port *own, uint32_t id, int64_t bytes) {
+/* Follow what the port's shaper has left, and ask the pump for more when it is empty. */
+INLINE void spend(struct lab *lab, struct lab_port *own, uint32_t id) {
   if (!own->has_shaper)
     return;
-  own->allowance -= bytes;
-  if (own->allowance < lab->fabric.largest_frame && !own->is_dry) {
+  if (--own->allowance <= 0 && !own->is_dry) {
     own->is_dry = 1;
     emit(lab->fabric.now, EVENT_DRY, id, 0, 0);
   }

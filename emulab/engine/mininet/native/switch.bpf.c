@@ -27,7 +27,7 @@ STAGE int forward(struct __sk_buff *skb, uint32_t in_id, uint32_t out_id, uint32
     return TC_ACT_SHOT;
   if (in->lane_buffer)
     spend_credits(&lab->fabric, in, in_id, index, batch.bytes, at);
-  enqueue(skb, lab, out, index, in_id - in->first, &batch, at);
+  enqueue(skb, lab, out, out_id, index, in_id - in->first, &batch, at);
   if (is_roce(skb))
     return bpf_redirect(FIRST_IFINDEX + out_id, 0);
   /* Clone, or TCP keeps counting this packet as its own and never fills the switch. */
@@ -92,7 +92,7 @@ STAGE int64_t leave(struct __sk_buff *skb, uint32_t from_id) {
   }
   int64_t at = dequeue(lab, from, index, &batch, clock_now(lab));
   leave_tc(skb, from);
-  spend(lab, from, from_id, skb->len);
+  spend(lab, from, from_id);
   if (!from->port.is_nic) {
     leave_buffer(skb, from_id, batch.bytes, at);
     mark(skb, &from->port, from_id, index, depth_of(from, index));
@@ -153,9 +153,9 @@ SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
     return TC_ACT_SHOT;
   struct port *from = &sender->port;
   if (is_link_control(skb)) {
-    if (skb->protocol == NET16(ETHERTYPE_KICK))
-      spend(lab, sender, from_id, skb->len);
-    else if (from->captured)
+    if (skb->protocol == NET16(ETHERTYPE_MARKER))
+      ADD(lab->markers, 1);
+    else if (from->captured && skb->protocol == NET16(ETHERTYPE_PFC))
       emit_frame(skb, lab, sender->posted_at ? sender->posted_at : lab->fabric.now, EVENT_CAPTURED, from_id);
     return TC_ACT_SHOT;
   }
@@ -240,7 +240,7 @@ SECTION("classifier") int nic_egress(struct __sk_buff *skb) {
     skb->priority = HTB_ROOT;
     skb->tc_index = WAS_HELD | index;
   } else {
-    enqueue(skb, lab, nic, index, 0, &batch, at);
+    enqueue(skb, lab, nic, skb->ifindex - FIRST_IFINDEX, index, 0, &batch, at);
   }
   ADD(lab->fabric.sent, batch.packets);
   return TC_ACT_UNSPEC; /* TC_ACT_OK would overwrite tc_index */
