@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from emulab.engine.mininet import shaping
+from emulab.engine.mininet.bindings import c
 from emulab.engine.mininet.network import Network, device_name, representor_name
 from emulab.engine.mininet.pump import Pump, Sockets, slack_seconds
 from emulab.engine.mininet.switch import BpfSwitch
 from emulab.engine.mininet.system import batch, inside
 from emulab.engine.ports import Ports, QueueSettings
+from emulab.errors import LabError
 from emulab.model.clock import MAX_BURST_FRAMES
 from emulab.model.plan import Plan
 from emulab.model.topology.fabric import Port
@@ -32,6 +34,11 @@ class TcPorts(Ports):
         pins, sockets = self._switch.pins, Sockets(self._has_shapers)
         lines = []
         for name in self._fabric.switches:
+            if len(self._fabric.ports_of[name]) > c.INGRESS_PORTS:
+                raise LabError(
+                    f"{name} has more than {c.INGRESS_PORTS:,} ports, which is Mininet's limit; "
+                    "use --engine sim"
+                )
             for port in self._fabric.ports_of[name]:
                 self._pump.io[port.id].needs_shaper = bool(self._buffer(name).backplane_ps_per_kib)
                 self._switch.set_representor(port, network.representor_index(port))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from emulab.engine.mininet import sandbox, shaping
 from emulab.engine.mininet.switch import BpfSwitch
-from emulab.engine.mininet.system import batch
+from emulab.engine.mininet.system import batch, run
 from emulab.errors import LabError
 from emulab.model.topology.fabric import Cable, Fabric
 
@@ -26,6 +26,13 @@ def _modules(*names: str) -> str:
     return f"run: sudo modprobe -a {' '.join(names)}; if that does not help, {_other_kernel()}"
 
 
+def _try_tbf() -> None:
+    """A kernel that ignores `mpu` accepts it, but does not show it again."""
+    batch("tc", ["qdisc add dev b root tbf rate 1mbit burst 2k limit 2k mpu 64"])
+    if "mpu 64b" not in run("tc", "-details", "qdisc", "show", "dev", "b"):
+        raise LabError("it ignores a minimum packet size (mpu)")
+
+
 def _try_switch() -> None:
     sandbox.mount("bpf", sandbox.PINS)
     fabric = Fabric(["h0"], ["leaf0"], [Cable("probe", "h0", "leaf0", 1e9, 0)])
@@ -34,13 +41,12 @@ def _try_switch() -> None:
 
 
 def _findings() -> Iterator[tuple[str, str | None, str]]:
-    gate = "qdisc add dev b root tbf rate 1mbit burst 2k limit 2k"
     pair = "link add name a type veth peer name b"
     trials: list[tuple[str, Callable[[], None], str]] = [
         ("tun", lambda: batch("ip", ["tuntap add dev t mode tap"]), _modules("tun")),
         ("veth", lambda: batch("ip", [pair]), _modules("veth")),
         ("HTB", lambda: batch("tc", shaping.root("a", 1e6, 2000, 2000)), _modules("sch_htb")),
-        ("TBF", lambda: batch("tc", [gate]), _modules("sch_tbf")),
+        ("TBF", _try_tbf, _modules("sch_tbf")),
         ("eBPF", _try_switch, _modules("cls_bpf", "sch_ingress")),
     ]
     for subject, trial, mend in trials:

@@ -2,11 +2,13 @@
 
 import array
 import fcntl
+import math
 import socket
 import struct
 from ipaddress import IPv4Interface
 from pathlib import Path
 
+from emulab import wire
 from emulab.engine.mininet.network import Network, device_name
 from emulab.engine.mininet.sandbox import SCRATCH
 from emulab.engine.mininet.system import batch, inside, run
@@ -15,6 +17,8 @@ from emulab.model.topology.fabric import PREFIX_LENGTH, Fabric, Port
 from emulab.scenario.fields import MAIN_NETWORK
 
 _SIOCETHTOOL, _ETHTOOL_STXCSUM = 0x8946, 0x17
+_LINUX_SYN_TIMEOUT = 1.0  # seconds
+_LINKS_IN_A_ROUND_TRIP = 16  # at most
 
 
 def _compute_checksums(device: str) -> None:
@@ -29,13 +33,26 @@ def name_hosts(fabric: Fabric) -> None:
     """Cover /etc/hosts, in the sandbox alone: h0, or h0.storage on a further network."""
     lines = ["127.0.0.1 localhost"]
     for network, segment in fabric.segments.items():
-        suffix = f".{network}" * (network != MAIN_NETWORK)
+        suffix = "" if network == MAIN_NETWORK else f".{network}"
         lines += [
             f"{nic.ip} {h}{suffix}" for h in segment.hosts for nic in fabric.nics_of(h, network)[:1]
         ]
     (SCRATCH / "hosts").write_text("\n".join([*lines, ""]))
     if Path("/etc/hosts").exists():
         run("mount", "--bind", SCRATCH / "hosts", "/etc/hosts")
+
+
+def syn_timeout(plan: Plan) -> float:
+    """Return how soon a SYN may be resent: never before any other segment, or before its answer."""
+    frame = plan.scenario.largest_train
+    slowest = max(port.latency + wire.frame_seconds(frame, port.rate) for port in plan.fabric.ports)
+    timeout = max(plan.scenario.tcp.min_timeout, _LINKS_IN_A_ROUND_TRIP * slowest)
+    return min(timeout, _LINUX_SYN_TIMEOUT)
+
+
+def early_syns(plan: Plan, dilation: int) -> int:
+    """Return how often the kernel, which doubles its wait, resends a SYN before that timeout."""
+    return math.floor(math.log2(syn_timeout(plan) * dilation / _LINUX_SYN_TIMEOUT + 1))
 
 
 def _lines(plan: Plan, dilation: int, nic: Port) -> list[str]:
@@ -54,11 +71,14 @@ def _lines(plan: Plan, dilation: int, nic: Port) -> list[str]:
 
 
 def prepare_stacks(plan: Plan, dilation: int, network: Network) -> None:
+    early = early_syns(plan, dilation)
     for host in plan.fabric.hosts:
         nics = plan.fabric.addresses[host][::-1]  # so that the route of a network's first NIC wins
         with inside(network.pid_of(host)):
             for name in ("all", "lo"):  # delayed frames enter by the loopback
                 Path(f"/proc/sys/net/ipv4/conf/{name}/rp_filter").write_text("0")
+            for name, default in (("tcp_syn_retries", 6), ("tcp_synack_retries", 5)):
+                Path(f"/proc/sys/net/ipv4/{name}").write_text(str(default + early))
             for nic in nics:
                 _compute_checksums(device_name(plan.fabric, nic))
             batch("ip", [line for nic in nics for line in _lines(plan, dilation, nic)])

@@ -20,6 +20,8 @@ PROGRAMS = ("port_ingress", "nic_egress", "representor_ingress")
 _MAX_CACHE_BUCKETS = 2**22 - 2**14
 LEARNED_ENTRIES = 16384  # for flows of real programs; further ones stay on the slow path
 _METADATA = 2**18  # packets under way at once
+_UPCALLS = 2**16  # packets that Open vSwitch has at once
+_SYNS = 2**14  # handshakes of real programs under way at once
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,9 @@ class BpfSwitch:
             "cache": min(2 * connections * len(fabric.ports), _MAX_CACHE_BUCKETS) + LEARNED_ENTRIES,
             "metadata": _METADATA if metadata else 1,
             "reports": c.REPORTS if metadata else 1,
+            "report_owners": c.REPORTS if metadata else 1,
+            "syns": 2 * connections + _SYNS if metadata else 1,
+            "upcalls": _UPCALLS,
         }
         for name, count in entries.items():
             _checked(self._bpf.bpf_map__set_max_entries(self._map(name), count), f"size {name}")
@@ -82,6 +87,7 @@ class BpfSwitch:
         self.lab.dilation = 1
         self.lab.vlan = [segment.vlan for segment in fabric.segments.values()]
         self.lab.track_roce = metadata
+        self.lab.metadata_room = _METADATA // 2  # dropped packets leave theirs behind
 
     def unload(self) -> None:
         """The kernel frees it all once no port and no view of its memory holds it."""

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from emulab import wire
 from emulab.engine.core.bindings import PS
+from emulab.engine.mininet import stacks
 from emulab.engine.mininet.lab import Lab
 from emulab.engine.mininet.system import inside
 from emulab.engine.timeline import Callback, Timeline
@@ -39,6 +40,7 @@ class _Transfer:
     posted: int = 0
     written: int = 0
     received: int = 0
+    resent_syns: int = 0
     undelivered: deque[tuple[int, Callback]] = field(default_factory=deque)
 
 
@@ -52,6 +54,12 @@ class TcpTransfers:
         self._zeros = memoryview(bytearray(_AT_ONCE))
         self._final: tuple[dict[int, dict[str, int]], int] | None = None
         self.failed: list[tuple[int, str]] = []
+        self._syn_tries = _SYN_TRIES
+        self._timeout = plan.scenario.tcp.min_timeout
+        if plan.uses_kernel:
+            self._syn_tries += stacks.early_syns(plan, dilation)
+            self._timeout = max(self._timeout, stacks.syn_timeout(plan))
+            lab.switch.lab.syn_timeout = round(stacks.syn_timeout(plan) * PS)
         self._transfers = {
             c.id: self._open(c) for c in plan.connections if c.transport == wire.TCP.name
         }
@@ -72,12 +80,12 @@ class TcpTransfers:
     def _open(self, connection: Connection) -> _Transfer:
         data, acks = streams(self._plan.scenario, self._plan.fabric, connection)
         transfer = _Transfer(connection.id, data, self._socket(data), self._socket(acks))
-        patience = self._plan.scenario.tcp.min_timeout * self._dilation * _TIMEOUTS_BEFORE_FAILURE
+        patience = self._timeout * self._dilation * _TIMEOUTS_BEFORE_FAILURE
         for option, value in (
             (socket.TCP_NODELAY, True),
             (_TCP_NOTSENT_LOWAT, 4 * _AT_ONCE),
-            (socket.TCP_SYNCNT, _SYN_TRIES),
-            (socket.TCP_USER_TIMEOUT, round(max(patience, 30) * 1e3)),
+            (socket.TCP_SYNCNT, self._syn_tries),
+            (socket.TCP_USER_TIMEOUT, min(round(max(patience, 30) * 1e3), 2**31 - 1)),
         ):
             transfer.sender.setsockopt(socket.IPPROTO_TCP, option, value)
         if connection.most_rate:
@@ -143,6 +151,8 @@ class TcpTransfers:
                 self.failed.append((transfer.id, f"({error.strerror})"))
 
     def _write(self, transfer: _Transfer, now: float) -> None:
+        if not transfer.written:
+            transfer.resent_syns = _segments(transfer.sender)[0]
         with self._sending_at(transfer, now):
             transfer.written += transfer.sender.send(
                 self._zeros[: transfer.posted - transfer.written]
@@ -174,9 +184,9 @@ class TcpTransfers:
     def counts(self, connection: int) -> dict[str, int]:
         if self._final:
             return self._final[0][connection]
-        sender = self._transfers[connection].sender
-        info = sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
-        resent, sent = _TCP_INFO.unpack(info)
+        transfer = self._transfers[connection]
+        resent, sent = _segments(transfer.sender)
+        resent = resent - transfer.resent_syns if transfer.written else 0
         return {"packets": sent, "retransmitted": resent}
 
     def timeouts(self) -> int:
@@ -189,12 +199,19 @@ class TcpTransfers:
         return self._total("TCPSynRetrans")
 
     def _total(self, counter: str) -> int:
+        """Both counters include each SYN that came too early, which no NIC let out."""
         hosts = self._plan.fabric.hosts if self._plan.uses_kernel else ()
-        return sum(_count(self._lab.network.pid_of(host), counter) for host in hosts)
+        total = sum(_count(self._lab.network.pid_of(host), counter) for host in hosts)
+        return max(total - int(self._lab.switch.lab.early_syns), 0)
 
     def stop_counting(self) -> None:
         """The end of a run cuts the last ACKs off, and the kernel then resends for nothing."""
         self._final = {each: self.counts(each) for each in self._transfers}, self.timeouts()
+
+
+def _segments(sender: socket.socket) -> tuple[int, ...]:
+    """Return those resent, with SYNs, and those sent with data."""
+    return _TCP_INFO.unpack(sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size))
 
 
 def _count(pid: int, counter: str) -> int:

@@ -4,6 +4,8 @@
  * HTB, takes their place: it is filled with one grant of frames whenever the emulated clock reaches
  * the end of the frames that the last grant let through.
  */
+#include <math.h>
+
 #include "pump_state.h"
 
 #define DELICATE_BURSTS 64
@@ -76,19 +78,30 @@ static void open_queues(struct pump *pump, uint32_t id) {
       tc_fill_queue(pump, id, index, UNLIMITED);
 }
 
-/* Charge what the port has sent since the last time. Return the weighted queues that can send. */
+/* Charge what the port has sent since the last time. Return the weighted queues that can send.
+ *
+ * The shaper takes a frame ahead of its turn, so the round follows the tags that wait, and not the
+ * frames that went. More than a grant went while nothing was being picked, and is no debt. */
 static uint32_t charge_queues(struct pump *pump, uint32_t id) {
   struct lab_port *own = &pump->ports[id];
+  struct scheduler *scheduler = &pump->state->ports[id].scheduler;
+  double first = INFINITY, last = scheduler->round;
   uint32_t ready = 0;
   for (uint32_t index = 0; index < QUEUES; index++) {
     const struct queue *queue = &own->port.queue[index];
-    int64_t sent = queue->sent_bytes + queue->sent_packets * WIRE_OVERHEAD, *charged = &own->queue[index].charged;
-    if (sent != *charged)
-      charge_class(&pump->state->ports[id].scheduler, &own->port, index, sent - *charged - WIRE_OVERHEAD);
-    *charged = sent;
-    if (queue->bytes && !queue->paused && !queue->strict)
+    if (!queue->configured || queue->strict)
+      continue;
+    int64_t sent = queue->sent_bytes + queue->sent_packets * WIRE_OVERHEAD;
+    double fresh = min64(sent - own->queue[index].charged, pump->io[id].burst);
+    double tag = scheduler->tag[index] = start_tag(scheduler, index) + fresh / queue->weight;
+    own->queue[index].charged = sent;
+    last = tag > last ? tag : last;
+    if (queue->bytes && !queue->paused) {
       ready |= 1u << index;
+      first = tag < first ? tag : first;
+    }
   }
+  scheduler->round = ready ? first : last;
   return ready;
 }
 

@@ -72,6 +72,33 @@ INLINE int pause_was_late(struct port *in, uint32_t index, int64_t excess, int64
   return 1;
 }
 
+INLINE uint64_t owner_of(const struct packet *ack) { return (uint64_t)ack->qp << 32 | ack->psn; }
+
+/* Whether so many replies were sent while this ACK was under way that one took its report's place. */
+INLINE int report_is_lost(const struct packet *ack) {
+  uint64_t *owner = element(&report_owners, ack->ip_id);
+  return owner && ack->opcode == ACKNOWLEDGE && *owner != owner_of(ack);
+}
+
+/* The kernel resends a SYN after 1 s of wall time, which the dilation makes shorter than a round trip.
+ * Return whether this is such a one, sent before the lab's own timeout. */
+STAGE int is_early_syn(frame_t *skb, int64_t at) {
+  struct lab *lab = element(&labs, 0);
+  struct tcp_frame *segment = tcp_of(skb);
+  if (!lab || !segment || !(segment->flags & TCP_SYN))
+    return 0;
+  struct syn syn = {at, segment->sequence, 0};
+  struct flow_key key = {0};
+  read_key(skb, &key);
+  struct syn *before = bpf_map_lookup_elem(&syns, &key);
+  if (before && before->sequence == syn.sequence && at - before->at < lab->syn_timeout) {
+    ADD(lab->early_syns, 1);
+    return 1;
+  }
+  bpf_map_update_elem(&syns, &key, &syn, BPF_ANY);
+  return 0;
+}
+
 /* Send a copy of the turned-around frame, cut down to an ACK or a CNP. */
 INLINE void send_reply(frame_t *skb, const struct responder *qp, struct packet *reply, int64_t at,
                        int64_t jitter) {
@@ -84,7 +111,9 @@ INLINE void send_reply(frame_t *skb, const struct responder *qp, struct packet *
     return;
   reply->ip_id = lab->next_report++;
   struct ack_report *report = element(&reports, reply->ip_id);
-  if (report && own->has_metadata && reply->opcode == ACKNOWLEDGE) {
+  uint64_t *owner = element(&report_owners, reply->ip_id);
+  if (report && owner && own->has_metadata && reply->opcode == ACKNOWLEDGE) {
+    *owner = owner_of(reply);
     report->bytes = qp->bytes;
     report->marked_bytes = qp->marked_bytes;
     report->telemetry = own->metadata.telemetry;

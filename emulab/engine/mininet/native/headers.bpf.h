@@ -3,6 +3,15 @@
 #include "maps.bpf.h"
 
 #define IPV4_PLAIN 0x45 /* version 4, no options */
+#define TCP_SYN 0x02
+
+struct tcp_frame {
+  struct ethernet eth;
+  struct ipv4 ip;
+  uint16_t src, dst;
+  uint32_t sequence, acknowledged;
+  uint8_t offset, flags;
+} __attribute__((packed));
 
 /* The headers up to the transport's ports, or nothing if this is not IPv4. */
 INLINE struct roce *ipv4_of(struct __sk_buff *skb) {
@@ -20,6 +29,13 @@ INLINE struct roce *roce_of(struct __sk_buff *skb) {
 INLINE int is_roce(struct __sk_buff *skb) {
   struct roce *frame = ipv4_of(skb);
   return frame && frame->ip.protocol == PROTOCOL_UDP && frame->udp.dst == NET16(ROCE_PORT);
+}
+
+INLINE struct tcp_frame *tcp_of(struct __sk_buff *skb) {
+  struct tcp_frame *frame = (void *)ipv4_of(skb);
+  if (!frame || (void *)(frame + 1) > (void *)(long)skb->data_end)
+    return 0;
+  return frame->ip.protocol == PROTOCOL_TCP ? frame : 0;
 }
 
 /* A packet socket leaves the headers of a frame larger than a page outside the linear part. */
@@ -48,11 +64,20 @@ INLINE void read_key(struct __sk_buff *skb, struct flow_key *key) {
   }
 }
 
-/* A key that finds one packet again, even if a rule has changed its DSCP. */
+/* A key that finds one packet again, even if a rule has changed its DSCP. A flow can have more packets
+ * under way than there are IP identifiers, and two queue pairs can have the same UDP ports. */
 INLINE void read_packet_key(struct __sk_buff *skb, uint32_t place, struct flow_key *key) {
   read_key(skb, key);
   struct roce *frame = ipv4_of(skb);
   key->port = place;
   key->dscp = frame ? frame->ip.fragment >> 8 : 0; /* fragments share their identifier */
   key->detail = frame ? frame->ip.id : 0;
+  struct tcp_frame *segment = tcp_of(skb);
+  if (segment)
+    key->dst ^= segment->sequence;
+  if ((frame = roce_of(skb)) && is_roce(skb)) {
+    key->src = frame->bth.qpn;
+    key->dst = frame->bth.psn;
+    key->dst_port = frame->bth.opcode;
+  }
 }

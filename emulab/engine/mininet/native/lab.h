@@ -77,6 +77,8 @@ struct lab {
   int64_t lost_by[3];
 
   int64_t reordered, lost_events, late_pause_bytes;
+  int64_t metadata_room; /* packets in the queues, beyond which one may lose its metadata */
+  int64_t syn_timeout, early_syns; /* how soon a SYN may be resent, and those that were not let out */
   int64_t markers; /* that have arrived */
   int64_t slow_sent, slow_returned, slow_sent_wall_ns;
 

@@ -44,15 +44,23 @@ struct upcall {
   uint32_t port, queue, is_used, unused;
 };
 
+/* The latest SYN or SYN-ACK that a host has sent on a connection. */
+struct syn {
+  int64_t at;
+  uint32_t sequence, unused;
+};
+
 SHARED_ARRAY(labs, struct lab);
 SHARED_ARRAY(ports, struct lab_port);
 SHARED_ARRAY(buffers, struct buffer);
 SHARED_ARRAY(responders, struct lab_responder);
 MAP(cache, BPF_MAP_TYPE_HASH, struct flow_key, struct flow_entry, 1, BPF_F_NO_PREALLOC);
-MAP(upcalls, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct upcall, 16384, 0);
+MAP(upcalls, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct upcall, 1, 0);
 MAP(metadata, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct metadata, 1, 0);
 MAP(misses, BPF_MAP_TYPE_HASH, struct flow_key, uint32_t, 4096, 0);
 SHARED_ARRAY(reports, struct ack_report);
+MAP(report_owners, BPF_MAP_TYPE_ARRAY, uint32_t, uint64_t, 1, 0);
+MAP(syns, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct syn, 1, 0);
 MAP(representors, BPF_MAP_TYPE_HASH, uint32_t, uint32_t, 1, 0);
 
 struct {

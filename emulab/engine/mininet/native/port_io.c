@@ -93,14 +93,18 @@ int64_t engine_pause_changed(struct core *core, uint32_t id, uint32_t index, int
 /* Keep a frame for a host's kernel until its path's delay has passed. */
 void hold_frame(struct pump *pump, const struct event *record) {
   struct event event = *record;
-  struct roce *frame = calloc(1, max64(event.value, sizeof *frame));
+  struct pump_port *nic = &pump->state->ports[event.id];
+  if (!nic->held_until)
+    nic->held_until = calloc(pump->core.port_count, sizeof *nic->held_until);
+  struct ethernet *frame = nic->held_until ? calloc(1, max64(event.value, sizeof *frame)) : NULL;
   if (!frame) {
     fail(&pump->core, ENOMEM);
     return;
   }
   memcpy(frame, record + 1, event.value);
   /* A short frame gathers less delay than a long one, but must not overtake it. */
-  int64_t *latest = &pump->state->ports[event.id].held_until[NET32(frame->ip.src) % SOURCE_SLOTS];
+  uint32_t source = frame->src[3] << 16 | frame->src[4] << 8 | frame->src[5]; /* ends in its port's id */
+  int64_t *latest = &nic->held_until[source % pump->core.port_count];
   event.at = *latest = max64(*latest, event.at);
   event.detail = (intptr_t)frame;
   schedule(&pump->core, event);

@@ -202,6 +202,8 @@ void pump_free(struct pump *pump) {
   for (size_t i = 0; pump->core.state && i < pump->core.state->events.count; i++)
     free_detail(pump->core.state->events.items[i].event);
   core_free(&pump->core);
+  for (uint32_t id = 0; pump->state && pump->state->ports && id < pump->core.port_count; id++)
+    free(pump->state->ports[id].held_until);
   if (pump->state)
     free(pump->state->ports);
   free(pump->state);

@@ -4,8 +4,6 @@
 #include "internal.h"
 #include "pump.h"
 
-#define SOURCE_SLOTS 256
-
 enum { EVENT_INJECT = 100 }; /* id: a NIC; detail: its `struct delayed_frame` */
 
 struct pump_port {
@@ -13,8 +11,8 @@ struct pump_port {
   struct scheduler scheduler; /* of a switch's port, where HTB's turns would be too long */
   /* For a NIC. */
   struct delayed_frame *paused_frames[QUEUES];
-  int64_t ready_at[QUEUES];         /* when a class was last resumed, or found no room in tc */
-  int64_t held_until[SOURCE_SLOTS]; /* the latest frame for the host's kernel, by its source */
+  int64_t ready_at[QUEUES]; /* when a class was last resumed, or found no room in tc */
+  int64_t *held_until;      /* the latest frame for the host's kernel, by the port of its source */
 };
 
 struct pump_state {

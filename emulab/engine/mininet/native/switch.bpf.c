@@ -123,6 +123,8 @@ INLINE void receive_roce(struct __sk_buff *skb, struct lab *lab, struct metadata
   struct lab_responder *qp = element(&responders, packet.qp);
   if (!qp)
     return;
+  if (lab->track_roce && (!gathered || report_is_lost(&packet)))
+    ADD(lab->lost_events, 1);
   int64_t jitter = gathered ? gathered->jitter : 0;
   if (is_reply(packet.opcode)) {
     qp->reply_until = max64(qp->reply_until, at + jitter);
@@ -225,6 +227,10 @@ SECTION("classifier") int nic_egress(struct __sk_buff *skb) {
   int64_t at = nic->posted_at ? nic->posted_at : clock_now(lab);
   /* A reply may have interrupted the pump. */
   int64_t hold = roce && skb->len > CNP_BYTES ? nic->posted_hold : 0;
+  if (!roce && is_early_syn(skb, at))
+    return TC_ACT_STOLEN; /* TCP must take it for sent, and back off */
+  if (!roce && lab->fabric.queued > lab->metadata_room)
+    ADD(lab->lost_events, 1);
   if (!roce || lab->track_roce)
     add_metadata(skb, nic, hold, at);
   struct roce *frame = ipv4_of(skb);
@@ -260,6 +266,8 @@ SECTION("classifier") int representor_ingress(struct __sk_buff *skb) {
   read_packet_key(skb, out->first, &key);
   struct upcall upcall = {clock_now(lab), *out_id, 0, 1, 0};
   struct upcall *kept = bpf_map_lookup_elem(&upcalls, &key);
+  if (!kept && is_roce(skb)) /* no controller makes one, so newer upcalls have taken its place */
+    ADD(lab->lost_events, 1);
   if (kept && (key.protocol || !kept->is_used)) { /* all that is not IP has the same key */
     upcall = *kept;
     kept->is_used = 1;
