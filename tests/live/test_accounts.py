@@ -132,8 +132,8 @@ def test_a_round_trip_of_over_a_second_of_wall_time_resends_no_syn(run_lab):
 
 def test_a_syn_that_is_lost_is_resent(run_lab):
     run = run_lab(
-        topology=one_switch(2),
-        clock={"dilation": 300},
+        topology=one_switch(2, link={"rate": "1Gbps"}),
+        clock={"dilation": 250},
         events=[
             {"at": "0us", "kind": "down", "link": ["h0", "leaf0"]},
             {"at": "1ms", "kind": "up", "link": ["h0", "leaf0"]},
