@@ -3,8 +3,12 @@
 Runs the PFC-only permutation with the elastic clock and at dilations from generous to far too
 fast, on a quiet machine and with a process that competes for the data path's CPU. Every run that is
 called valid must have every flow within 5% of the slowest clock's. It takes about seven minutes.
+
+With `repeats`, it instead runs a heavily paused incast 14 times on each machine, with the elastic
+clock. All results must be identical. That takes about three minutes.
 """
 
+import argparse
 import contextlib
 import os
 import subprocess
@@ -19,6 +23,8 @@ from emulab.tools.validate.cases import REFERENCE_PAYLOAD, permutation
 
 DILATIONS: tuple[int | str, ...] = (10_000, "auto", 5000, 3500, 2800, 2400, 2000, 1000, 200)
 TOLERANCE = 0.05
+REPEATS = 14
+MACHINES = ["quiet", "hog"]
 
 
 def plan_for(size: int, dilation: int | str) -> Plan:
@@ -40,14 +46,45 @@ def hog(cpu: int) -> Iterator[None]:
             process.terminate()
 
 
+def beside(machine: str, cpu: int) -> contextlib.AbstractContextManager[None]:
+    return hog(cpu) if machine == "hog" else contextlib.nullcontext()
+
+
 def worst_error(run: Run, truth: Run) -> float:
     pairs = zip(run.jobs["job"].flows or (), truth.jobs["job"].flows or (), strict=True)
     return max(abs((flow.fct_us or 0) / (true.fct_us or 1) - 1) for flow, true in pairs)
 
 
-def main() -> int:
-    data_cpu = max(os.sched_getaffinity(0))  # which a lab takes, if it is the only one
+def paused_incast() -> Plan:
+    flows = [{"src": f"h{n}", "dst": f"h{32 + n % 2}", "size": "8MB"} for n in range(32)]
+    scenario = {
+        "engine": "mininet",
+        "topology": {"leaves": 5, "spines": 2, "hosts_per_leaf": 8},
+        "switch": {"buffer": "4MiB"},
+        "nic": {"congestion_control": "none"},
+        "classes": {"rdma": {"ecn": False}},
+        "jobs": {"job": {"kind": "flows", "flows": flows}},
+    }
+    return make_plans(scenario)[0]
 
+
+def check_repeats(data_cpu: int, machines: list[str]) -> int:
+    plan, results = paused_incast(), set()
+    for machine in machines:
+        with Session("mininet") as session, beside(machine, data_cpu):
+            for _ in range(REPEATS):
+                run = summarise(plan, session.run(plan).seen)
+                results.add(repr((run.status, run.totals, run.jobs)))
+                pauses = run.totals.pfc_pauses
+                print(
+                    f"{machine}: {run.status}, {pauses:,} pauses, {run.wall_seconds:.1f} s",
+                    flush=True,
+                )
+    print(f"distinct results: {len(results)}")
+    return len(results) > 1
+
+
+def check_verdicts(data_cpu: int, machines: list[str]) -> int:
     def run(plan: Plan) -> Run:
         with Session("mininet") as session:
             return summarise(plan, session.run(plan).seen)
@@ -55,8 +92,8 @@ def main() -> int:
     misses = 0
     for size in (10**6, 10**7):
         truth = run(plan_for(size, DILATIONS[0]))
-        for machine, beside in (("quiet", contextlib.nullcontext()), ("hog", hog(data_cpu))):
-            with beside:
+        for machine in machines:
+            with beside(machine, data_cpu):
                 for dilation in DILATIONS[1:]:
                     each = run(plan_for(size, dilation))
                     error, verdict = worst_error(each, truth), each.fidelity.verdict
@@ -67,6 +104,16 @@ def main() -> int:
                     )
     print(f"{misses} distorted runs were called valid")
     return bool(misses)
+
+
+def main() -> int:
+    checks = {"verdicts": check_verdicts, "repeats": check_repeats}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("check", nargs="?", choices=checks, default="verdicts")
+    parser.add_argument("--machine", choices=MACHINES, help="by default both")
+    given = parser.parse_args()
+    data_cpu = max(os.sched_getaffinity(0))  # which a lab takes, if it is the only one
+    return checks[given.check](data_cpu, [given.machine] if given.machine else MACHINES)
 
 
 if __name__ == "__main__":
