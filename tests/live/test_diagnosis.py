@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-import pytest
 from helpers import flows
 
 LEARNING = str(Path(__file__).parent / "apps/learning.py")
