@@ -1,4 +1,4 @@
-"""Measures speed and scale: sudo .venv/bin/python benchmarks/speed.py
+"""Measures Mininet's speed and scale: sudo .venv/bin/python benchmarks/speed.py
 
 The lab, stock Mininet, the kernel's own limit and, if given, a simulator take turns, so that a
 noisy machine treats them alike. Only valid runs count. It takes about eight minutes.
@@ -53,7 +53,7 @@ def lab(scenario: dict[str, Any] | str, *settings: str) -> Measured:
         if isinstance(scenario, dict):
             Path(folder, "case.json").write_text(json.dumps(scenario))
             scenario = f"{folder}/case.json"
-        arguments = [scenario, *(f"--set={setting}" for setting in settings)]
+        arguments = [scenario, "--engine=mininet", *(f"--set={setting}" for setting in settings)]
         plans = json.loads(subprocess.check_output([*EMULAB, "plan", "--json", *arguments]))
         time.sleep(_SETTLING_WALL_SECONDS)
         before = least = _available_memory()
@@ -90,7 +90,8 @@ def simulator(command: str) -> float:
 
 def show(label: str, values: list[float], spelling: str = "{:,.2f} s") -> None:
     middle, least, most = (spelling.format(pick(values)) for pick in (median, min, max))
-    print(f"  {label:<46}{middle:>12}" + f"   ({least} to {most})" * (least != most), flush=True)
+    spread = "" if least == most else f"   ({least} to {most})"
+    print(f"  {label:<46}{middle:>12}{spread}", flush=True)
 
 
 def _permutation(size: int, seed: int) -> dict[str, Any]:

@@ -20,9 +20,10 @@ from mininet.net import Mininet
 from mininet.node import OVSSwitch
 
 from emulab.engine.mininet import sandbox
-from emulab.engine.mininet.system import inside, run
+from emulab.engine.mininet.system import inside
 from emulab.engine.mininet.verdict import TOLERANCE
 from emulab.engine.openflow.ovs import OpenVSwitch
+from emulab.engine.processes import run
 
 _SATURATING_WINDOW = 32
 # Queued frames stay charged to the one socket that Open vSwitch sends on, which holds about 90.

@@ -52,3 +52,8 @@ def test_the_kernels_frames_meet_as_they_are_sent(check):
 def test_only_a_long_cable_cannot_fail(check, link, is_wrong):
     events = [{"at": "450us", "kind": "down", "link": link, "duration": "500us"}]
     assert bool(check(FAR_HOST, (1, 2), size="4MB", events=events).reasons) == is_wrong
+
+
+def test_a_link_that_is_down_from_the_start_has_no_packets_on_it(check):
+    events = [{"at": "0us", "kind": "down", "link": ["leaf0", "spine0"]}]
+    assert check(CLOS, (0, 2), size="10kB", events=events).reasons == []

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from emulab.engine.network import Network
-from emulab.engine.observation import Holdup
+from emulab.engine.observation import Bottleneck
 from emulab.engine.timeline import Timeline
 from emulab.model import delay
 from emulab.model.plan import Plan
@@ -42,7 +42,7 @@ class Bottlenecks:
         self._senders: set[int] = set()  # connections that may have something under way
         self._resent: dict[int, int] = defaultdict(int)
         self._began_on: dict[int, Path] = {}
-        self.seconds: dict[Holdup, float] = defaultdict(float)
+        self.seconds: dict[Bottleneck, float] = defaultdict(float)
 
     def _time_alone(self, connection: int, size: int) -> float:
         own = self._plan.connections[connection]
@@ -85,7 +85,7 @@ class Bottlenecks:
     def _path(self, connection: int) -> Path:
         return self._network.path(connection) or self._plan.paths[connection]
 
-    def _examine(self, connection: int) -> Holdup:
+    def _examine(self, connection: int) -> Bottleneck:
         own, path = self._plan.connections[connection], self._path(connection)
         self._senders = set(filter(self._is_busy, self._senders))
         sharers: dict[int, set[int]] = {port.id: set() for port in path}
@@ -98,7 +98,7 @@ class Bottlenecks:
             (each.job, each.traffic_class)
             for each in map(self._plan.connections.__getitem__, sharers.get(port_id, ()))
         }
-        return Holdup(own.job, own.traffic_class, reason, port_id, tuple(sorted(rivals)))
+        return Bottleneck(own.job, own.traffic_class, reason, port_id, tuple(sorted(rivals)))
 
     def _findings(
         self, connection: int, path: Path, sharers: dict[int, set[int]]

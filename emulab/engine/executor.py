@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from emulab.engine.observation import JobRecord
 from emulab.engine.rounds import Perform, Player, RoundEnded
 from emulab.engine.timeline import Timeline
-from emulab.engine.training_loop import Course
+from emulab.engine.training_loop import TrainingLoop
 from emulab.model.workload.graph import Job
 
 
@@ -32,7 +32,7 @@ class Executor:
         return not self._unfinished
 
     def _begin(self, job: Job, attached: list[Job], start: float) -> None:
-        play = Course(self._player, job, attached, start).play()
+        play = TrainingLoop(self._player, job, attached, start).play()
 
         def resume(now: float) -> None:
             try:

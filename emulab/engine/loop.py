@@ -129,7 +129,7 @@ class Loop(abc.ABC):
             queues=queue_records(datapath),
             connections=list(self._transfers.records()),
             incidents=self._faults.incidents,
-            holdups=self._transfers.bottlenecks.seconds,
+            bottlenecks=self._transfers.bottlenecks.seconds,
             counts=Counts(
                 sent=datapath.totals.sent,
                 delivered=datapath.totals.delivered,

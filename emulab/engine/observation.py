@@ -56,7 +56,7 @@ class JobRecord:
     waited: dict[str, float] = field(default_factory=dict)  # after its last round
 
 
-class Holdup(NamedTuple):
+class Bottleneck(NamedTuple):
     """What an overdue transfer was seen to wait on."""
 
     job: str
@@ -181,7 +181,7 @@ class Observation:
     programs: dict[str, ProgramRecord] = field(default_factory=dict)
     captures: list[bytes] = field(default_factory=list)  # pcap files, in the scenario's order
     incidents: list[Incident] = field(default_factory=list)
-    holdups: dict[Holdup, float] = field(default_factory=dict)  # the seconds of each
+    bottlenecks: dict[Bottleneck, float] = field(default_factory=dict)  # the seconds of each
     counts: Counts = field(default_factory=Counts)
     samples: Samples = field(default_factory=Samples)
     # The invalid attempts that came before this one, each with its dilation.

@@ -32,7 +32,7 @@ class _Saver:
             self.saved_step = self.writing_step
 
 
-class Course:
+class TrainingLoop:
     def __init__(self, player: Player, job: Job, attached: Sequence[Job], now: float) -> None:
         self._player, self._job, self._attached, self._now = player, job, attached, now
         self._record = player.records[job.name]

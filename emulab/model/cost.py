@@ -12,7 +12,7 @@ from emulab.scenario.schema import Scenario
 # On Mininet, like the CPU times in `clock`.
 BYTE_CPU_SECONDS = 1.2e-9  # to write it into a frame
 MESSAGE_CPU_SECONDS = 30e-6  # for Python to start and end it
-GRANT_CPU_SECONDS = 5e-6  # for each frame that a port's meter lets go by itself
+GRANT_CPU_SECONDS = 5e-6  # for each frame that a port's shaper lets go by itself
 SAMPLING_CPU_SECONDS = 0.03
 START_WALL_SECONDS, PORT_WALL_SECONDS, TRACE_WALL_SECONDS = 1.2, 0.016, 0.45e-3
 # On sim.

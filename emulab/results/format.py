@@ -129,7 +129,7 @@ class Rival(Part):
     share: float
 
 
-class Holdup(Part):
+class Bottleneck(Part):
     reason: str
     node: str
     toward: str
@@ -186,7 +186,7 @@ class JobResult(Part):
     step_parts_us: dict[str, list[float]] = {}
     exposed_us: dict[str, float] = {}
     undone_steps: list[int] = []
-    held_up_by: list[Holdup] = []
+    held_up_by: list[Bottleneck] = []
     checkpoint_us: list[float] | None = None
     stall_us: list[float] | None = None
     projection: Projection | None = None

@@ -10,7 +10,7 @@ from emulab.results import format as fmt
 from emulab.results.breakdown import COMMUNICATION, step_parts
 from emulab.results.metrics import us
 
-MAX_HOLDUPS = 5
+MAX_BOTTLENECKS = 5
 
 
 def step_metrics(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def step_metrics(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> 
             for step, each in enumerate(record.rounds)
             for place, span in each.measures.items()
         ],
-        "held_up_by": _holdups(plan, job, seen),
+        "held_up_by": _bottlenecks(plan, job, seen),
     }
     if not done:
         return metrics
@@ -62,17 +62,18 @@ def step_metrics(plan: Plan, job: Job, record: JobRecord, seen: Observation) -> 
     return metrics
 
 
-def _holdups(plan: Plan, job: Job, seen: Observation) -> list[fmt.Holdup]:
+def _bottlenecks(plan: Plan, job: Job, seen: Observation) -> list[fmt.Bottleneck]:
     """Findings that differ only in their rivals are joined, and those are ranked by their time."""
     rivals: dict[tuple[str, str, int], dict[tuple[str, str], float]] = defaultdict(dict)
     totals: dict[tuple[str, str, int], float] = defaultdict(float)
-    for holdup, seconds in seen.holdups.items():
-        if holdup.job == job.name:
-            totals[place := (holdup.traffic_class, holdup.reason, holdup.port)] += seconds
-            for rival in holdup.rivals:
+    for bottleneck, seconds in seen.bottlenecks.items():
+        if bottleneck.job == job.name:
+            place = (bottleneck.traffic_class, bottleneck.reason, bottleneck.port)
+            totals[place] += seconds
+            for rival in bottleneck.rivals:
                 rivals[place][rival] = rivals[place].get(rival, 0.0) + seconds
     return [
-        fmt.Holdup(
+        fmt.Bottleneck(
             traffic_class=place[0],
             reason=place[1],
             node=(port := plan.fabric.ports[place[2]]).node,
@@ -86,5 +87,5 @@ def _holdups(plan: Plan, job: Job, seen: Observation) -> list[fmt.Holdup]:
                 for (name, its_class), seconds in sorted(rivals[place].items(), key=lambda r: -r[1])
             ],
         )
-        for place in sorted(totals, key=lambda place: -totals[place])[:MAX_HOLDUPS]
+        for place in sorted(totals, key=lambda place: -totals[place])[:MAX_BOTTLENECKS]
     ]

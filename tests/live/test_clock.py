@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 from helpers import flows, measured, times
 
+from emulab import wire
+from emulab.model.clock import MAX_BURST_FRAMES
+
 INCAST = {"topology": "one-switch", "jobs": {"one": flows((0, 4), (1, 4), (2, 4), size="5MB")}}
 SHAPE = {"leaves": 2, "spines": 1, "hosts_per_leaf": 4}
 
@@ -21,8 +24,10 @@ def test_the_elastic_clock_agrees_with_tc_shaping_by_the_wall_clock(run_lab):
     assert (elastic["fidelity"]["clock"], fixed["fidelity"]["clock"]) == ("elastic", "fixed")
     assert elastic["fidelity"]["worst_lost_share"] == 0
     assert times(elastic) == pytest.approx(times(fixed), rel=0.02)
-    for total, share in (("peak_queue_bytes", 0.03), ("pfc_pauses", 0.3)):
-        assert elastic["totals"][total] == pytest.approx(fixed["totals"][total], rel=share)
+    assert elastic["totals"]["pfc_pauses"] == pytest.approx(fixed["totals"]["pfc_pauses"], rel=0.3)
+    # tc frees the buffer a burst ahead of the wire, and each sender's pause may be a frame late.
+    deeper = fixed["totals"]["peak_queue_bytes"] - elastic["totals"]["peak_queue_bytes"]
+    assert 0 <= deeper <= (MAX_BURST_FRAMES + 3) * (4096 + wire.DATA_OVERHEAD)
 
 
 def test_a_reused_lab_carries_nothing_over(run_lab):

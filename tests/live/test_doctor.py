@@ -7,7 +7,7 @@ import shutil
 import pytest
 from helpers import emulab
 
-from emulab.engine.mininet.system import search_path
+from emulab.engine.processes import search_path
 
 
 @pytest.fixture

@@ -146,7 +146,10 @@ def check_delay(plan: Plan) -> DelayCheck:
 
 
 def _mistimed_event(plan: Plan, traffic: dict[int, _Traffic]) -> list[str]:
+    first_start = min((job.start for job in plan.jobs), default=0.0)
     for change in plan.changes:
+        if change.at <= first_start:
+            continue
         for port in change.ports:
             if (own := traffic.get(port.id)) is None:
                 continue

@@ -20,7 +20,8 @@ from mininet.topo import Topo
 
 from emulab.engine.mininet.bindings import c
 from emulab.engine.mininet.sandbox import SYSFS
-from emulab.engine.mininet.system import batch, inside, run, silence_ipv6
+from emulab.engine.mininet.system import batch, inside, silence_ipv6
+from emulab.engine.processes import run
 from emulab.errors import LabError
 from emulab.model.topology.fabric import PREFIX_LENGTH, Fabric, Port
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from emulab.engine.mininet import sandbox
-from emulab.engine.mininet.system import COMMAND_WALL_SECONDS, search_path
+from emulab.engine.processes import COMMAND_WALL_SECONDS, search_path
 
 _PACKAGES = {
     "mininet": ("mnexec",),

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from emulab.engine import processes
-from emulab.engine.mininet.system import run
+from emulab.engine.processes import run
 from emulab.errors import LabError
 from emulab.scenario.controller import Remote
 

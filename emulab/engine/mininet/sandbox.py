@@ -9,7 +9,8 @@ import resource
 import sys
 from pathlib import Path
 
-from emulab.engine.mininet.system import batch, run, search_path, silence_ipv6
+from emulab.engine.mininet.system import batch, silence_ipv6
+from emulab.engine.processes import run, search_path
 from emulab.errors import LabError
 
 # Covered with a private tmpfs. Every distribution has it, so no folder is made or left behind.

@@ -6,10 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from emulab.engine.processes import COMMAND_WALL_SECONDS as COMMAND_WALL_SECONDS
-from emulab.engine.processes import memory_file as memory_file
-from emulab.engine.processes import run as run
-from emulab.engine.processes import search_path as search_path
+from emulab.engine.processes import run
 from emulab.errors import LabError
 
 _CLONE_NEWNET = 0x40000000

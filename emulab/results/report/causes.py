@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from emulab.results.format import Holdup, JobResult, Limit, Run
+from emulab.results.format import Bottleneck, JobResult, Limit, Run
 
 DECISIVE = 0.8  # the share of the time for which a limit must be busy to have set a result
-_NOTABLE_SHARE = 0.2  # of a holdup, for a rival to be named
-_NOTABLE_TIME = 0.02  # of a job's time, for its holdups to be named beside the table
+_NOTABLE_SHARE = 0.2  # of a bottleneck, for a rival to be named
+_NOTABLE_TIME = 0.02  # of a job's time, for its bottlenecks to be named beside the table
 _MAX_RIVALS = 3
 _REASONS = {
     "down": "the link {} was down",
@@ -19,17 +19,18 @@ _REASONS = {
 }
 
 
-def holdup_words(name: str, holdup: Holdup) -> str:
-    text = _REASONS.get(holdup.reason, "they waited at {}").format(f"{holdup.node}>{holdup.toward}")
+def bottleneck_words(name: str, bottleneck: Bottleneck) -> str:
+    port = f"{bottleneck.node}>{bottleneck.toward}"
+    text = _REASONS.get(bottleneck.reason, "they waited at {}").format(port)
     rivals = [
         "the job's own transfers"
         if each.job == name
         else f"{each.job} (class {each.traffic_class})"
-        for each in sorted(holdup.rivals, key=lambda each: each.job == name)
+        for each in sorted(bottleneck.rivals, key=lambda each: each.job == name)
         if each.share >= _NOTABLE_SHARE
     ]
     beside = f", beside {', '.join(rivals[:_MAX_RIVALS])}" if rivals else ""
-    return f"{text} in class {holdup.traffic_class}{beside}"
+    return f"{text} in class {bottleneck.traffic_class}{beside}"
 
 
 def _limit_words(name: str, limit: Limit) -> str:
@@ -50,6 +51,6 @@ def findings(run: Run) -> Iterator[str]:
         if job.limits and job.limits[0].busy >= DECISIVE:
             yield _limit_words(name, job.limits[0])
         if _is_held_up(job):
-            yield f"transfers of {name} were late, most often because " + holdup_words(
+            yield f"transfers of {name} were late, most often because " + bottleneck_words(
                 name, job.held_up_by[0]
             )

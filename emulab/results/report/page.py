@@ -56,7 +56,7 @@ def render_page(result: Result, real: Sequence[Pairing] = ()) -> bytes:
         "name": summary.run_name,
         "notices": summary.notices,
         "sweep_lines": summary.sweep_lines,
-        "holdup": lambda holdup, name: causes.holdup_words(name, holdup),
+        "bottleneck": lambda bottleneck, name: causes.bottleneck_words(name, bottleneck),
         "hot_queues": _hot_queues,
     }
     environment.tests["sound"] = summary.is_sound

@@ -64,11 +64,12 @@ class Findings:
         """Return the winners by the names of their files, which say if they are in doubt."""
         best, free = self.winners()
         named = {"best": best, "best-no-new-hardware": None if free is best else free}
-        return {
-            f"{name}{'-unconfirmed' * (self.standing(candidate) != 'confirmed')}.yaml": candidate
-            for name, candidate in named.items()
-            if candidate
-        }
+        files = {}
+        for name, candidate in named.items():
+            if candidate:
+                is_confirmed = self.standing(candidate) == "confirmed"
+                files[f"{name}.yaml" if is_confirmed else f"{name}-unconfirmed.yaml"] = candidate
+        return files
 
     def won_back(self, candidate: Candidate, seeds: list[int]) -> float | None:
         """Return the share of the original's time above its lower bound that a design saves."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from emulab.errors import BadInput
-from emulab.model import delay
+from emulab.model.ideal_fct import IdealFct
 from emulab.model.plan import Plan
 from emulab.model.workload.graph import Checkpointing, Failing, Job, Loading
 from emulab.results.format import JobResult, Run
@@ -74,10 +74,8 @@ def time_name(plan: Plan) -> str:
 
 def _least_seconds(plan: Plan, job: Job) -> float:
     if _is_staggered(job):
-        ways = ((flow, plan.paths[first], plan.connections[first]) for flow, first in job.flows)
-        return statistics.fmean(
-            delay.alone(path, flow.size, own.payload, own.transport) for flow, path, own in ways
-        )
+        ideal = IdealFct(plan)
+        return statistics.fmean(ideal.seconds(first, flow.size) for flow, first in job.flows)
     bound = plan.bounds[job.name]
     return bound.busy_seconds if job.traits.has_flows else bound.round_seconds
 

@@ -50,10 +50,11 @@ def _cell(measured: Measured, criterion: str) -> Cell:
 
 def rows(advice: Advice) -> list[Row]:
     places = [each.rank for each in advice.designs]
+    shown = {rank: f"{rank}=" if places.count(rank) > 1 else str(rank) for rank in places}
     return [
         Row(
             each,
-            f"{each.rank}{'=' * (places.count(each.rank) > 1)}" if each.rank else ABSENT,
+            shown[each.rank] if each.rank else ABSENT,
             [_cell(each.measured, name) for name in criteria(advice)],
             label(advice, each.behind_on) if each.behind_on else "",
         )
@@ -102,7 +103,8 @@ def confirmation(advice: Advice, winner: Winner) -> str:
     head = winner.standing.capitalize()
     if not (own := winner.fresh) or winner.objection:
         return f"{head} on a fresh seed: {winner.objection}."
-    head += f" on the fresh seed{'s' * (len(own.seeds) > 1)} {', '.join(map(str, own.seeds))}"
+    seeds = "seeds" if len(own.seeds) > 1 else "seed"
+    head += f" on the fresh {seeds} {', '.join(map(str, own.seeds))}"
     before = winner.fresh_original
     figures = ", ".join(
         f"{label(advice, name)} {show(name, spread.mean)}"
@@ -153,7 +155,7 @@ def conclusion(advice: Advice) -> str:
 
 
 def effort(advice: Advice) -> str:
-    runs = f"{advice.runs} run{'s' * (advice.runs != 1)}"
+    runs = "1 run" if advice.runs == 1 else f"{advice.runs} runs"
     return (
         f"{runs} on {advice.engine} took {advice.wall_seconds:,.0f} s of the budget's "
         f"{advice.budget_wall_seconds:,.0f} s. The search ended because {advice.ending}."

@@ -10,6 +10,7 @@ forbidden_imports:
   - emulab.congestion.infiniband
   - emulab.congestion.registry
   - emulab.congestion.timely
+  - emulab.congestion.timely_ns3
 trials:
   two: {}
   twelve:
