@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 
 from emulab.engine.mininet import sandbox, shaping
 from emulab.engine.mininet.switch import BpfSwitch
-from emulab.engine.mininet.system import batch, run
+from emulab.engine.mininet.system import batch
+from emulab.engine.processes import run
 from emulab.errors import LabError
 from emulab.model.topology.fabric import Cable, Fabric
 

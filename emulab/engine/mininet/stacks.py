@@ -11,7 +11,8 @@ from pathlib import Path
 from emulab import wire
 from emulab.engine.mininet.network import Network, device_name
 from emulab.engine.mininet.sandbox import SCRATCH
-from emulab.engine.mininet.system import batch, inside, run
+from emulab.engine.mininet.system import batch, inside
+from emulab.engine.processes import run
 from emulab.model.plan import Plan
 from emulab.model.topology.fabric import PREFIX_LENGTH, Fabric, Port
 from emulab.scenario.fields import MAIN_NETWORK
