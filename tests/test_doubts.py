@@ -192,10 +192,13 @@ def test_a_probe_in_a_light_class_waits_for_the_turn_of_a_heavy_one(scenario_fil
     probe = {"kind": "probe", "src": "h2", "dst": "h3", "class": "storage", "count": 10}
     path = scenario_file(
         jobs={"in": flows((0, 3), (1, 3), size="2MB"), "ping": probe},
-        classes={"rdma": {"weight": 90}, "storage": {"weight": 10}},
+        classes={"rdma": {"weight": 40}, "storage": {"weight": 10}},
     )
     assert "the whole turn of a heavier one, so a round trip of ping" in on_mininet(path)
-    assert doubts(path, "classes.storage.weight=90", engine="mininet") == []
+    for weight in (10, 90):
+        assert doubts(path, f"classes.rdma.weight={weight}", engine="mininet") == []
+    fixed = doubts(path, "classes.rdma.weight=90", "clock.dilation=1000", engine="mininet")
+    assert "the whole turn" in fixed[-1]
 
 
 @pytest.mark.parametrize(("size", "words"), [("100kB", "arrival"), ("4MB", "its marks or drops")])

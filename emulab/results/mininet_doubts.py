@@ -14,6 +14,7 @@ from emulab.results.contention import NOTABLE, Contention, Hop
 from emulab.units import show_size, show_time
 
 _PFC_FRAME = 60  # bytes, the least that Ethernet allows without its FCS
+_LONGEST_HTB_TURN = 4  # frames, as in elastic_clock.c: beyond it the pump queues fairly
 _WALL_CLOCK_TCP = ("cubic", "bbr")
 _WALL_CLOCK_USES = {
     "acts from a thread of its own": rb"\b(?:hub\.spawn|Thread|Timer)\w*\(",
@@ -72,16 +73,16 @@ def _clumps(plan: Plan, contention: Contention) -> Iterator[str]:
 def _round_robin(plan: Plan, contention: Contention) -> Iterator[str]:
     """A class's turn is one frame for each time that the lightest weight goes into its own."""
     classes = plan.scenario.classes
-    used = (classes[each.traffic_class] for each in plan.connections)
-    weights = {each.pfc_priority: each.weight for each in used if not each.strict}
-    lightest = min(weights.values(), default=1)
 
     def further_wait(connection: Connection, hop: Hop) -> float:
-        own = classes[connection.traffic_class]
-        if own.strict or hop.port.is_nic:
+        weights = {name: classes[name].weight for name in hop.classes if not classes[name].strict}
+        if hop.port.is_nic or connection.traffic_class not in weights:
             return 0.0
-        others = {queue.queue for queue in hop.queues} & (weights.keys() - {own.pfc_priority})
-        frames = sum(weights[each] / lightest - 1 for each in others)
+        lightest = min(weights.values())
+        if not plan.keeps_pace and max(weights.values()) // lightest > _LONGEST_HTB_TURN:
+            return 0.0
+        del weights[connection.traffic_class]
+        frames = sum(weight / lightest - 1 for weight in weights.values())
         return frames * wire.frame_seconds(plan.scenario.largest_train, hop.port.rate)
 
     if exposure := contention.worst(further_wait):
