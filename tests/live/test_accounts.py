@@ -119,6 +119,7 @@ def test_waiting_for_the_backplane_adds_no_bytes_to_a_queue(run_lab, engine):
         assert max(times(run, "pairs")) == pytest.approx(50, rel=0.03)  # 61 kB at 10 Gb/s
 
 
+@pytest.mark.alone
 def test_a_round_trip_of_over_a_second_of_wall_time_resends_no_syn(run_lab):
     run = run_lab(
         topology=long_cable("500us"),
@@ -130,6 +131,7 @@ def test_a_round_trip_of_over_a_second_of_wall_time_resends_no_syn(run_lab):
     assert not [doubt for doubt in run["fidelity"]["doubts"] if "SYN" in doubt]
 
 
+@pytest.mark.alone
 def test_a_syn_that_is_lost_is_resent(run_lab):
     run = run_lab(
         topology=one_switch(2, link={"rate": "1Gbps"}),
