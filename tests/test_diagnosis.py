@@ -52,7 +52,7 @@ def test_the_cpu_is_blamed_for_a_late_run_only_if_it_was_taken(scenario_file, ch
         (Counts(unaccounted=3), "a fault in emulab"),
         (Counts(reordered=3, slow_path=9), "passed those that went through Open vSwitch"),
         (Counts(unaccounted=3, slow_path=9), "Open vSwitch could not take packets"),
-        (Counts(lost_events=3), "events faster than the pump took them"),
+        (Counts(lost_events=3), "than a table of the eBPF switch holds"),
     ],
 )
 def test_a_fault_in_the_packets_is_not_blamed_on_the_cpu(scenario_file, counts, words):

@@ -240,7 +240,7 @@ def test_kernel_tcp_on_the_wall_clock(scenario_file):
 
     assert "bbr reads the wall clock" in of("bbr")
     assert "cubic reads the wall clock" in of("cubic", link_drops=1)
-    assert "a SYN after 1 s of wall time, which is 10 ms here" in of("reno", resent_syns=2)
+    assert "resent a SYN by the wall clock" in of("reno", resent_syns=2)
     assert of("cubic") == of("reno", link_drops=1) == ""
 
 

@@ -8,6 +8,10 @@ from emulab.units import show_time
 
 _NOTABLE_SHARE = 0.2  # of the wall time, or of the packets
 _SLOW_FACTOR, _SLOW_WALL_SECONDS = 3, 5.0  # a slow run exceeds its estimate by both
+_OVERFLOWED = (
+    "more packets or events were under way than a table of the eBPF switch holds; "
+    "use --engine sim, or a smaller switch.buffer"
+)
 _REPORT = "that is a fault in emulab; report it with result.json"
 
 
@@ -78,10 +82,7 @@ def why_invalid(plan: Plan, seen: Observation) -> list[str]:
     if loop := _loop(plan, seen):
         return [loop]  # which also makes the lab late
     if counts.lost_events:
-        return [
-            *causes,
-            "the switch raised events faster than the pump took them; use --engine sim",
-        ]
+        return [*causes, _OVERFLOWED]
     if not counts.slow_path or plan.scenario.engine == "sim":
         return [*causes, _REPORT]
     if counts.unaccounted:

@@ -146,9 +146,8 @@ def _kernel(plan: Plan, seen: Observation) -> Iterator[str]:
         )
     if seen.counts.resent_syns:
         yield (
-            "TCP resent a SYN after 1 s of wall time, which is "
-            f"{show_time(1 / seen.dilation)} here and 1 s on a real host; open the connections "
-            "before the loss begins, as a warm_up does"
+            "TCP resent a SYN by the wall clock, and so sooner than after the 1 s that a real host "
+            "waits; open the connections before the loss begins, as a warm_up does"
         )
 
 

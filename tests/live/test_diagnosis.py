@@ -35,4 +35,4 @@ def test_a_lost_syn_is_a_doubt(run_lab):
             }
         ],
     )
-    assert "a SYN after 1 s of wall time" in run["fidelity"]["doubts"][-1]
+    assert "resent a SYN by the wall clock" in run["fidelity"]["doubts"][-1]
