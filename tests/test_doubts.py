@@ -194,9 +194,13 @@ def test_a_probe_in_a_light_class_waits_for_the_turn_of_a_heavy_one(scenario_fil
         jobs={"in": flows((0, 3), (1, 3), size="2MB"), "ping": probe},
         classes={"rdma": {"weight": 40}, "storage": {"weight": 10}},
     )
-    assert "the whole turn of a heavier one, so a round trip of ping" in on_mininet(path)
+    assert doubts(path) == []
+    ahead, turn = doubts(path, engine="mininet")
+    assert "one frame ahead of the clock, so a round trip of ping" in ahead
+    assert "the whole turn of a heavier one, so a round trip of ping" in turn
     for weight in (10, 90):
-        assert doubts(path, f"classes.rdma.weight={weight}", engine="mininet") == []
+        assert len(doubts(path, f"classes.rdma.weight={weight}", engine="mininet")) == 1
+    assert doubts(path, "classes.rdma.weight=10", "topology.link.delay=2us", engine="mininet") == []
     fixed = doubts(path, "classes.rdma.weight=90", "clock.dilation=1000", engine="mininet")
     assert "the whole turn" in fixed[-1]
 

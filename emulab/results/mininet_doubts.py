@@ -52,22 +52,22 @@ def mininet_doubts(plan: Plan, seen: Observation) -> Iterator[str]:
 
 def _clumps(plan: Plan, contention: Contention) -> Iterator[str]:
     """One queue keeps its order. Clumps change that between classes, and at the next queue."""
-    if plan.keeps_pace:
-        clump = plan.burst_seconds
-    elif plan.times_small_messages:  # then frames go singly
-        return
-    else:
-        clump = plan.burst_seconds / 2
+    clump = plan.burst_seconds if plan.keeps_pace else plan.burst_seconds / 2
+    goes_singly = not plan.keeps_pace and plan.times_small_messages
     by_flow = {job.name for job in plan.jobs if job.traits.has_flows}
 
     def error(connection: Connection, hop: Hop) -> float:
         is_reordered = not hop.port.is_nic and (hop.is_downstream or len(hop.classes) > 1)
         # A round lasts until all of its transfers have ended, in whatever order.
         order_matters = len(hop.jobs) > 1 or connection.job in by_flow
-        return clump if is_reordered and order_matters else 0.0
+        if not (is_reordered and order_matters):
+            return 0.0
+        frame = wire.frame_seconds(plan.scenario.largest_train, hop.port.rate)
+        return frame if goes_singly else clump
 
     if exposure := contention.worst(error):
-        yield f"frames leave a congested port in clumps of {show_time(clump)}, so {exposure}"
+        how = "one frame ahead of the clock" if goes_singly else f"in clumps of {show_time(clump)}"
+        yield f"frames leave a congested port {how}, so {exposure}"
 
 
 def _round_robin(plan: Plan, contention: Contention) -> Iterator[str]:
