@@ -127,11 +127,12 @@ def test_what_a_replay_assumes(scenario_file, tmp_path):
     assert of("allreduce") == []
 
 
-def test_a_short_collective_would_feel_its_launch(scenario_file):
-    path = scenario_file(jobs={"sync": {"kind": "collective", "hosts": hosts(4), "size": "4MB"}})
-    (doubt,) = doubts(path, "jobs.sync.size=64KiB")
+def test_a_short_collective_that_stands_for_nccl_would_feel_its_launch(scenario_file):
+    path = scenario_file(jobs={"sync": {"kind": "collective", "hosts": hosts(4)}})
+    (doubt,) = doubts(path, "jobs.sync.sizes=[64KiB, 4MB]")
     assert "launch and reduction take no time" in doubt
-    assert doubts(path) == []
+    assert doubts(path, "jobs.sync.sizes=[2MB, 4MB]") == []
+    assert doubts(path, "jobs.sync.size=64KiB") == []
 
 
 def test_a_ring_that_leaves_nics_idle(scenario_file):
@@ -186,6 +187,14 @@ def test_flows_that_meet_a_little_off_their_time(scenario_file):
     tcp = ["jobs.in.transport=tcp", "topology.links=[{between: [h0, leaf0], delay: 4us}]"]
     assert "they meet there up to 3 us off" in with_changes(path, "topology.spines=1", changes=tcp)
     assert with_changes(path, "topology.spines=1", changes=tcp[:1]) == ""
+
+
+def test_a_short_last_frame_in_a_short_flow(scenario_file):
+    def of(size):
+        return scenario_file(jobs={"in": flows((0, 3), (1, 3), (2, 3), size=size)})
+
+    assert "short last frame" in on_mininet(of(7236))
+    assert doubts(of(8192), engine="mininet") == []
 
 
 def test_a_probe_in_a_light_class_waits_for_the_turn_of_a_heavy_one(scenario_file):
@@ -318,9 +327,9 @@ def test_seeds_whose_doubts_differ_only_in_numbers_share_a_line(scenario_file):
 
 
 def test_a_doubt_is_shown_everywhere_and_leaves_the_run_valid(scenario_file, tmp_path):
-    sync = {"kind": "collective", "hosts": hosts(4), "size": "4MB"}
+    sync = {"kind": "collective", "hosts": hosts(4), "sizes": ["4MB"]}
     path = scenario_file(
-        jobs={"sync": sync}, seeds=2, variants={"long": {}, "short": {"jobs.sync.size": "4kB"}}
+        jobs={"sync": sync}, seeds=2, variants={"long": {}, "short": {"jobs.sync.sizes": ["4kB"]}}
     )
     done = warm_emulab("run", path, "--engine", "sim", "--out", tmp_path / "out")
     result = emulab.open_result(tmp_path / "out")

@@ -15,6 +15,8 @@ from emulab.model.workload.graph import Connection, Job
 from emulab.results.contention import NOTABLE, Contention, Hop
 from emulab.results.mininet_doubts import app_with, mininet_doubts
 from emulab.scenario.fields import NVLINK
+from emulab.scenario.jobs import CollectiveJob
+from emulab.scenario.training_jobs import ReplayJob
 from emulab.units import show_size, show_time
 
 # The least that NCCL's own model adds to a collective: baseLat of Ring with LL, in graph/tuning.cc.
@@ -117,8 +119,17 @@ def _launch_share(job: Job, record: RoundRecord) -> float:
     return in_series * LAUNCH_SECONDS * job.scale / record.seconds
 
 
+def _stands_for_nccl(plan: Plan, job: Job) -> bool:
+    """Any other job asks for the textbook's schedule, which is the network's part alone."""
+    own = plan.scenario.jobs[job.name]
+    is_sweep = isinstance(own, CollectiveJob) and own.sizes is not None
+    has_model = job.ideal_gpu_seconds is not None
+    on_servers = job.traits.is_stepped and NVLINK in plan.fabric.networks
+    return is_sweep or has_model or on_servers or isinstance(own, ReplayJob)
+
+
 def _launches(plan: Plan, seen: Observation) -> Iterator[str]:
-    for job in (job for job in plan.jobs if job.traits.is_stepped):
+    for job in (job for job in plan.jobs if _stands_for_nccl(plan, job)):
         rounds = seen.jobs[job.name].rounds[job.warm_up :]
         if (share := max((_launch_share(job, each) for each in rounds), default=0.0)) > NOTABLE:
             yield (

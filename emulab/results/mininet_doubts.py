@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from emulab import shipped, wire
-from emulab.engine.mininet.delay_check import check_delay
+from emulab.engine.mininet.delay_check import check_delay, holds_frames
 from emulab.engine.observation import Observation
 from emulab.model.lint import needed_headroom
 from emulab.model.plan import Plan
@@ -40,6 +40,7 @@ def mininet_doubts(plan: Plan, seen: Observation) -> Iterator[str]:
     way_out = "use --engine sim" if can_use_sim else "compare with RoCE on --engine sim"
     for effect in (
         *_clumps(plan, contention),
+        *_short_frames(plan, contention),
         *_round_robin(plan, contention),
         *_jitter(contention),
         *_instant_pauses(plan, seen),
@@ -68,6 +69,25 @@ def _clumps(plan: Plan, contention: Contention) -> Iterator[str]:
     if exposure := contention.worst(error):
         how = "one frame ahead of the clock" if goes_singly else f"in clumps of {show_time(clump)}"
         yield f"frames leave a congested port {how}, so {exposure}"
+
+
+def _short_frames(plan: Plan, contention: Contention) -> Iterator[str]:
+    if not holds_frames(plan):
+        return
+    ends_short = {
+        connection
+        for job in plan.jobs
+        for flow, connection in job.flows
+        if flow.size > (payload := plan.connections[connection].payload) and flow.size % payload
+    }
+
+    def one_frame(connection: Connection, hop: Hop) -> float:
+        if hop.port.is_nic or connection.id not in ends_short:
+            return 0.0
+        return wire.frame_seconds(plan.scenario.largest_frame, hop.port.rate)
+
+    if exposure := contention.worst(one_frame):
+        yield f"a flow's short last frame reaches a queue as late as a full one, so {exposure}"
 
 
 def _round_robin(plan: Plan, contention: Contention) -> Iterator[str]:
