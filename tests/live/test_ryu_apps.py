@@ -28,6 +28,21 @@ def test_a_learning_switch_floods_until_it_has_learned(run_lab):
     assert run["totals"]["retransmitted_packets"] == run["totals"]["drops"] == 0
 
 
+def test_a_late_sender_to_a_known_host_is_learned_too(run_lab):
+    run = run_lab(
+        topology="one-switch",
+        controller={"apps": [str(APPS / "normal.py")]},
+        jobs={
+            "first": flows((0, 4), size="4MB"),
+            "late": flows((1, 4, {"start": "1ms"}), size="1MB"),
+        },
+    )
+    floods = {queue["toward"]: queue["sent_packets"] for queue in run["queues"]}
+    # h2 and h3 are idle, so they get only what is flooded.
+    assert 0 < floods["h3"] == floods["h2"] < 100
+    assert run["totals"]["slow_path_packets"] >= run["totals"]["data_packets"]
+
+
 def test_port_statistics_are_the_true_byte_counts(run_lab):
     linger = {"kind": "command", "host": "h0", "run": "sleep 1", "start": "5ms"}
     run = run_lab(

@@ -95,7 +95,8 @@ class FlowCache:
     def _decide(self, ingress: Port, stream: Stream) -> tuple[Decision, Stream]:
         """Return what a switch does with a traced stream, and what the stream is afterwards."""
         actions = self._traced[ingress, stream]
-        is_cacheable = actions.plain and actions.dscp is None  # the eBPF switch rewrites nothing
+        # The eBPF switch rewrites nothing, and learns nothing.
+        is_cacheable = actions.plain and actions.dscp is None and not actions.learns
         decision = self._tracer.decision(ingress, stream, actions, is_cacheable)
         return decision, decision.onward(stream)
 
