@@ -10,6 +10,7 @@ description: >
 topology: {leaves: 1, spines: 0, hosts_per_leaf: 6, link: {rate: 200Gbps}}
 host:
   pcie: {generation: 4, lanes: 16}
+seeds: 3
 
 jobs:
   write: {kind: storage-bench, hosts: [h4], targets: [h5], size: 32MiB}
