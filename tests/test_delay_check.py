@@ -57,3 +57,17 @@ def test_only_a_long_cable_cannot_fail(check, link, is_wrong):
 def test_a_link_that_is_down_from_the_start_has_no_packets_on_it(check):
     events = [{"at": "0us", "kind": "down", "link": ["leaf0", "spine0"]}]
     assert check(CLOS, (0, 2), size="10kB", events=events).reasons == []
+
+
+def test_spraying_is_wrong_for_nics_that_resend_what_comes_out_of_order(check):
+    spray = {"controller": {"load_balancing": "spray"}}
+    (reason,) = check(CLOS, (0, 2), nic={"recovery": "go-back-n"}, **spray).reasons
+    assert "cannot overtake" in reason
+    assert check(CLOS, (0, 1), nic={"recovery": "go-back-n"}, **spray).reasons == []
+    assert check(CLOS, (0, 2), **spray).reasons == []
+
+
+def test_a_backplane_is_shared_by_flows_that_share_no_port(check):
+    assert check(CLOS, (0, 2), (1, 0)).reasons == []
+    (reason,) = check(CLOS, (0, 2), (1, 0), switch={"backplane": "100Gbps"}).reasons
+    assert "unequal delays" in reason

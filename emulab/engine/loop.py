@@ -94,8 +94,10 @@ class Loop(abc.ABC):
             now = max(record.end or 0.0 for record in self.records.values())
         wall_seconds = time.monotonic() - self._began_wall
         samples = self._sampler.samples(now)
+        wire_bytes = self._wire_bytes()
         self._finish(status)
         seen = self._observe(status, now)
+        seen.wire_bytes = wire_bytes
         seen.messages = [*messages, *seen.messages, *self._captures.notes()]
         seen.samples, seen.wall_seconds = samples, wall_seconds
         seen.captures = list(self._captures.pcap_files())
@@ -115,6 +117,9 @@ class Loop(abc.ABC):
             return "failed", [str(error)]
         return "complete", []
 
+    def _wire_bytes(self) -> list[int]:
+        return list(map(int, self._datapath.port_field("sent_wire_bytes")))
+
     def _observe(self, status: Status, now: float) -> Observation:
         datapath = self._datapath
         seen = Observation(
@@ -127,6 +132,7 @@ class Loop(abc.ABC):
             cpu_seconds=time.thread_time() - self._cpu_before,
             jobs=self.records,
             queues=queue_records(datapath),
+            wire_bytes=self._wire_bytes(),
             connections=list(self._transfers.records()),
             incidents=self._faults.incidents,
             bottlenecks=self._transfers.bottlenecks.seconds,

@@ -177,6 +177,7 @@ class Observation:
     verdict: Verdict = field(default_factory=Verdict)
     jobs: dict[str, JobRecord] = field(default_factory=dict)
     queues: list[QueueRecord] = field(default_factory=list)
+    wire_bytes: list[int] = field(default_factory=list)  # of each port, until the last job's end
     connections: list[ConnectionRecord] = field(default_factory=list)
     programs: dict[str, ProgramRecord] = field(default_factory=dict)
     captures: list[bytes] = field(default_factory=list)  # pcap files, in the scenario's order

@@ -91,6 +91,24 @@ class Contention:
         errors = {
             own.id: sum(error_at(own, hop) for hop in hops) for own, hops in self.hops.items()
         }
+        return self.worst_of(errors)
+
+    def largest_on_way(self, sizes: dict[int, int]) -> dict[int, list[tuple[Port, int]]]:
+        """Return each connection's ports at switches that others use too, even if no queue has
+        built up. Each comes with the largest of `sizes` among the connections there."""
+        largest: dict[Link, int] = defaultdict(int)
+        for own, way in self._ways.items():
+            for link in way[1:]:
+                if self._users[link] > 1 and link in self._queues:
+                    largest[link] = max(largest[link], sizes[own.id])
+        ports = {link: self._plan.fabric.ports[self._queues[link][0].port] for link in largest}
+        return {
+            own.id: [(ports[link], largest[link]) for link in way if link in ports]
+            for own, way in self._ways.items()
+        }
+
+    def worst_of(self, errors: dict[int, float]) -> Exposure | None:
+        """The errors go by connection."""
         exposures = (each for job in self._plan.jobs for each in self._exposures(job, errors))
         notable = (each for each in exposures if each.error > NOTABLE * each.seconds > 0)
         return max(notable, key=lambda each: each.error / each.seconds, default=None)

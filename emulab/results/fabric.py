@@ -1,9 +1,7 @@
 """The links and the events of a result."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping
 
-from emulab import wire
 from emulab.engine.observation import Moment, Observation
 from emulab.model.loads import expected_loads
 from emulab.model.plan import Plan
@@ -40,14 +38,12 @@ def planned_links(plan: Plan) -> list[fmt.Link]:
 
 
 def measured_links(plan: Plan, seen: Observation) -> list[fmt.Link]:
-    sizes: Counter[int] = Counter()
     paused: dict[int, float] = {}
     for queue in seen.queues:
-        sizes[queue.port] += queue.sent_bytes + queue.sent_packets * wire.WIRE_OVERHEAD
         paused[queue.port] = max(paused.get(queue.port, 0), queue.paused_seconds)
     downs = (each for each in plan.changes if each.kind == "down" and each.at <= seen.seconds)
     failed = {port.id for change in downs for port in change.ports}
-    return _links(plan, seen.seconds, sizes, paused, failed)
+    return _links(plan, seen.seconds, dict(enumerate(seen.wire_bytes)), paused, failed)
 
 
 def _rate(first: Moment | None, last: Moment) -> float | None:

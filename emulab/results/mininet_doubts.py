@@ -74,20 +74,22 @@ def _clumps(plan: Plan, contention: Contention) -> Iterator[str]:
 def _short_frames(plan: Plan, contention: Contention) -> Iterator[str]:
     if not holds_frames(plan):
         return
-    ends_short = {
-        connection
-        for job in plan.jobs
-        for flow, connection in job.flows
-        if flow.size > (payload := plan.connections[connection].payload) and flow.size % payload
+    first = {own.id: own.payload for own in plan.connections}
+    last = dict(first)
+    for flow, connection in (each for job in plan.jobs for each in job.flows):
+        payload = plan.connections[connection].payload
+        first[connection] = min(flow.size, payload)
+        last[connection] = flow.size % payload or payload
+    errors = {
+        connection: sum(
+            wire.frame_seconds(largest, port.rate)
+            for port, largest in ports
+            if largest > last[connection]
+        )
+        for connection, ports in contention.largest_on_way(first).items()
     }
-
-    def one_frame(connection: Connection, hop: Hop) -> float:
-        if hop.port.is_nic or connection.id not in ends_short:
-            return 0.0
-        return wire.frame_seconds(plan.scenario.largest_frame, hop.port.rate)
-
-    if exposure := contention.worst(one_frame):
-        yield f"a flow's short last frame reaches a queue as late as a full one, so {exposure}"
+    if exposure := contention.worst_of(errors):
+        yield f"a flow's short last frame can lose or gain a place among full ones, so {exposure}"
 
 
 def _round_robin(plan: Plan, contention: Contention) -> Iterator[str]:

@@ -50,6 +50,6 @@ def project(
         checkpoints=checkpoints,
         steps=max(round((trigger.horizon - checkpoints * lost) / step), 0),
         gpu_busy=round(busy, 4) if computing else None,
-        gpu_hours_lost_per_day=round(gpu_hours * lost / cycle, 4),
+        gpu_hours_lost_per_day=round(gpu_hours * lost / cycle, 4) or 0.0,  # not -0
         idle_gpu_hours_per_day=round(gpu_hours * (1 - busy), 4) if computing else None,
     )

@@ -1,5 +1,6 @@
 """The state of every port, buffer and queue pair, and the calls into the core's C."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,9 @@ class DataPath:
         own.ps_per_kib = ps_per_kib(port.rate)
         own.delay, own.latency = round(port.delay * PS), round(port.latency * PS)
         own.jitter = round(port.flaws.jitter * PS)
+        # A switch's latency, extra_delay and jitter hold packets as a pipeline does.
+        beyond_cable = port.latency + port.flaws.jitter - port.delay
+        self.ports[port.peer].pipeline_bytes = math.ceil(beyond_cable * port.rate / 8)
         if port.flaws.loss or port.flaws.lose_packets:
             own.chosen_losses = [n for node, n in port.flaws.lose_packets if node == port.node]
             self.set_loss(port.id, port.flaws.loss)

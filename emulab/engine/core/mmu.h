@@ -72,7 +72,7 @@ INLINE void return_credits(struct port *in, uint32_t in_id, uint32_t lane, int64
   struct queue *ingress = queue_of(in, lane);
   ingress->freed += bytes;
   if (ingress->freed * CREDIT_BATCHES >= in->lane_buffer) {
-    emit(at + CREDIT_DELAYS * in->delay, EVENT_CREDIT, in_id, lane, ingress->freed);
+    emit(at + CREDIT_DELAY(in), EVENT_CREDIT, in_id, lane, ingress->freed);
     ingress->freed = 0;
   }
 }

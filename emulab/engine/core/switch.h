@@ -6,7 +6,7 @@
  *   STAGE            how to declare a function that eBPF's verifier should check only once;
  *   FORGET(variable) which hides a value's range from the compiler, for that verifier;
  *   ADD(target, n)   an addition that another thread may interrupt, if the engine has one;
- *   CREDIT_DELAYS    how many link delays a credit takes from the frame's leaving to its effect.
+ *   CREDIT_DELAY(in) how long a credit of that port takes from the frame's leaving to its effect.
  */
 #pragma once
 #include "frames.h"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from emulab import wire
 from emulab.model import delay
 from emulab.model.plan import Plan
-from emulab.model.topology.fabric import Port
+from emulab.model.topology.fabric import Fabric, Port
 from emulab.model.topology.paths import Paths
 from emulab.model.workload.graph import Connection
 from emulab.scenario.controller import SPREADING
@@ -107,10 +107,23 @@ def _offsets(plan: Plan, routes: Paths, own: Connection) -> tuple[dict[Port, _Ra
     return after, whole
 
 
+def _share_backplanes(fabric: Fabric, traffic: dict[int, _Traffic]) -> None:
+    """Frames for any two ports of a switch meet at its backplane."""
+    for switch in fabric.switches:
+        used = [port.id for port in fabric.ports_of[switch] if port.id in traffic]
+        whole = _Traffic()
+        for each in (traffic[port] for port in used):
+            whole.offsets = whole.offsets.joined(each.offsets)
+            whole.shortest = min(whole.shortest, each.shortest)
+            whole.connections += each.connections
+        traffic |= dict.fromkeys(used, whole)
+
+
 def check_delay(plan: Plan) -> DelayCheck:
     fabric, routes, check = plan.fabric, Paths(plan.fabric), DelayCheck()
     traffic: dict[int, _Traffic] = defaultdict(_Traffic)
     uneven: tuple[float, Connection] | None = None
+    overtaking: Connection | None = None
     for own, seconds in _timed_seconds(plan):
         offsets, whole = _offsets(plan, routes, own)
         for port, offset in offsets.items():
@@ -118,14 +131,25 @@ def check_delay(plan: Plan) -> DelayCheck:
             each.offsets, each.shortest = each.offsets.joined(offset), min(each.shortest, seconds)
             each.connections += 1
         frame = wire.frame_seconds(own.payload, plan.paths[own.id][0].rate)
-        is_spread = plan.scenario.load_balancing(own.network) in SPREADING
-        if is_spread and whole.width > (uneven[0] if uneven else frame):
+        balancing = plan.scenario.load_balancing(own.network)
+        if balancing in SPREADING and whole.width > (uneven[0] if uneven else frame):
             uneven = whole.width, own
+        has_choices = balancing in ("spray", "adaptive") and len(offsets) > len(plan.paths[own.id])
+        if has_choices and plan.scenario.recovery(own.network) != "out-of-order":
+            overtaking = own
     if uneven:
         check.reasons.append(
             f"the paths from {uneven[1].src} to {uneven[1].dst} differ in delay by "
             f"{show_time(uneven[0])}, and Mininet gives a connection one delay"
         )
+    elif overtaking:
+        check.reasons.append(
+            f"packets from {overtaking.src} to {overtaking.dst} take several paths, and its NICs "
+            "resend what comes out of order, but Mininet gives a connection one delay, so a short "
+            "frame cannot overtake a long one"
+        )
+    if plan.scenario.switch.backplane:
+        _share_backplanes(fabric, traffic)
     shares = {
         port: each.offsets.width / each.shortest
         for port, each in traffic.items()

@@ -41,5 +41,7 @@ class DelayedQueuePairs(QueuePairs):
 
     def _rest_of_way(self, connection: int, size: int) -> float:
         path, payload = self._paths[connection], self._plan.connections[connection].payload
-        frame = wire.largest_frame(size) if size <= payload else payload + wire.DATA_OVERHEAD
+        frame = wire.largest_frame(min(size, payload))  # the rest travel behind the first
+        if size > payload and self._plan.scenario.train_packets(payload) > 1:
+            frame = payload + wire.DATA_OVERHEAD
         return delay.one_way(path, size, payload) - self._hold(path, frame)

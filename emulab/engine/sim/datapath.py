@@ -71,10 +71,6 @@ class Simulator(DataPath):
         )
         sim.ports, sim.buffers, sim.responders = ports, buffers, responders
         sim.slot_bits, sim.prefetches = _slot_bits(plan), len(ports) > _PORTS_IN_THE_CACHE
-        for port in fabric.ports:
-            # A switch's latency, extra_delay and jitter hold packets as a pipeline does.
-            if beyond_cable := port.latency + port.flaws.jitter - port.delay:
-                self.ports[port.peer].pipeline_bytes = math.ceil(beyond_cable * port.rate / 8)
         if self.library.sim_init(sim):
             self.close()
             raise LabError("the simulator is out of memory, or this process has one already")

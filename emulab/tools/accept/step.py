@@ -68,8 +68,15 @@ class Step(abc.ABC):
 
     def take(self, run: Runner) -> StepRecord:
         outcome: Outcome
+        doubts: dict[str, None] = {}
+
+        def run_soundly(plan: Plan) -> Run:
+            done = _sound(run(plan), self.deadline)
+            doubts.update(dict.fromkeys(f"doubt: {each}" for each in done.fidelity.doubts))
+            return done
+
         try:
-            figures, reasons = self.measure(lambda plan: _sound(run(plan), self.deadline)), []
+            figures, reasons = self.measure(run_soundly), list(doubts)
             outcome = "pass" if all(figure.holds for figure in figures) else "fail"
         except NoFigures as ending:
             outcome, figures, reasons = ending.outcome, [], list(ending.reasons)

@@ -48,6 +48,7 @@ class Winner(BaseModel):
     objection: str | None
     won_back: float | None  # on the fresh seeds
     warnings: list[str]
+    doubts: list[str] = []  # of its run, and of the original's, on the first seed
 
 
 class Advice(BaseModel):
@@ -114,6 +115,11 @@ def _designs(found: Findings) -> list[Tried]:
     ]
 
 
+def _doubts(candidate: Candidate) -> list[str]:
+    runs = list(candidate.runs.values())[:1]
+    return [f"{candidate.name}: {doubt}" for run in runs for doubt in run.fidelity.doubts]
+
+
 def _winner(found: Findings, file: str, candidate: Candidate) -> Winner:
     seeds, before = found.checked_on(candidate), found.baseline(found.seeds)
     return Winner(
@@ -126,6 +132,7 @@ def _winner(found: Findings, file: str, candidate: Candidate) -> Winner:
         objection=(found.objection(candidate, seeds) or None) if seeds else None,
         won_back=found.won_back(candidate, seeds),
         warnings=candidate.warnings,
+        doubts=[*_doubts(candidate), *_doubts(found.original)],
     )
 
 

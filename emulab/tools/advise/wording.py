@@ -137,7 +137,8 @@ def description(advice: Advice, winner: Winner) -> list[str]:
     if ties:
         lines.append(f"It ties with {', '.join(ties)}, and changes no more keys.")
     warnings = (f"plan still warns: {each}." for each in winner.warnings)
-    return [*lines, confirmation(advice, winner), *warnings]
+    doubts = (f"Doubt in {each}." for each in winner.doubts)
+    return [*lines, confirmation(advice, winner), *warnings, *doubts]
 
 
 def conclusion(advice: Advice) -> str:

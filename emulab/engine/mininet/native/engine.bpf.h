@@ -3,7 +3,8 @@
 #include "headers.bpf.h"
 
 typedef struct __sk_buff frame_t;
-#define CREDIT_DELAYS 2 /* a frame reaches the next port at once */
+/* A frame reaches the next port at once, so its way there counts too. */
+#define CREDIT_DELAY(in) (2 * (in)->delay + wire_time((in)->pipeline_bytes, (in)->ps_per_kib))
 
 #include "balancing.h"
 #include "ecn.h"

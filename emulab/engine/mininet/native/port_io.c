@@ -66,11 +66,11 @@ void engine_send_pfc(struct core *core, struct event event, int64_t now) {
   else if (!port->is_nic)
     event.at -= max64(port->free_at - now, 0);
   int64_t *latest = &pump->state->ports[event.id].pfc_at[event.value];
-  event.at = *latest = max64(*latest, event.at + 2 * port->delay);
+  event.at = *latest = max64(*latest, event.at + port->delay + port->latency);
   schedule(core, event);
   struct pfc_frame frame = pfc_frame(port->peer, event.value, event.kind == EVENT_PAUSE);
   transmit(pump, port->peer, pump->io[port->peer].pause_socket, FIRST_IFINDEX + port->peer, &frame,
-           sizeof frame, event.at - 2 * port->delay);
+           sizeof frame, event.at - port->delay - port->latency);
 }
 
 /* The TBF below a queue's HTB class pauses it. */

@@ -17,8 +17,10 @@ INLINE struct wire_queue *wire_of(struct lab_port *own, uint32_t index) {
   return &own->queue[index & (QUEUES - 1)];
 }
 
-INLINE int64_t depth_of(struct lab_port *own, uint32_t index) {
-  return queue_of(&own->port, index)->bytes + wire_of(own, index)->skew;
+/* The bytes behind a frame that starts at `at`. tc has them all, unless it is ahead of the wire. */
+INLINE int64_t depth_behind(struct lab *lab, struct lab_port *own, uint32_t index, int64_t at) {
+  int is_on_time = lab->is_elastic && at <= lab->fabric.now;
+  return queue_of(&own->port, index)->bytes + (is_on_time ? 0 : wire_of(own, index)->skew);
 }
 
 /* The bytes that a frame arriving at `at` finds ahead of it. */

@@ -95,7 +95,7 @@ STAGE int64_t leave(struct __sk_buff *skb, uint32_t from_id) {
   spend(lab, from, from_id);
   if (!from->port.is_nic) {
     leave_buffer(skb, from_id, batch.bytes, at);
-    mark(skb, &from->port, from_id, index, depth_of(from, index));
+    mark(skb, &from->port, from_id, index, depth_behind(lab, from, index, at));
   }
   return at;
 }
@@ -186,7 +186,7 @@ SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
   if (own) {
     own->latency += from->latency + wire_time(batch.first_bytes, from->ps_per_kib);
     own->jitter += draw_jitter(from, at, 0);
-    add_hop(&own->telemetry, from, depth_of(sender, index), at);
+    add_hop(&own->telemetry, from, depth_behind(lab, sender, index, at), at);
   }
   if (!to->port.is_nic)
     return switch_packet(skb, lab, to, &batch, at);

@@ -20,7 +20,7 @@ typedef struct frame {
 #define STAGE static inline
 #define FORGET(variable)
 #define ADD(target, amount) ((target) += (amount))
-#define CREDIT_DELAYS 1
+#define CREDIT_DELAY(in) ((in)->delay)
 
 #include "balancing.h"
 #include "ecn.h"
