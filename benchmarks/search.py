@@ -3,8 +3,9 @@
     python benchmarks/search.py FOLDER [--count 200] [--first 1]
     sudo python benchmarks/search.py FOLDER --engines sim mininet
 
-It prints each scenario that fails as YAML, and then exits with 1. FOLDER keeps each finding and
-each run on Mininet, so the search resumes; after a change of the code, take a new one.
+It prints each scenario that fails as YAML, and then exits with 1. Where a run on Mininet differs
+and gives a cause, it prints both. FOLDER keeps each finding and each run on Mininet, so the search
+resumes; after a change of the code, take a new one.
 """
 
 import argparse
@@ -97,6 +98,8 @@ def main() -> None:
                 has_failed = True
                 print("---", *(f"# {line}" for line in finding.details), sep="\n")
                 print(yaml.safe_dump(draw(seed), sort_keys=False, default_flow_style=None), end="")
+            elif finding.details:  # only a reader can tell whether the cause is the true one
+                summary += [f"# random-{seed}: {line}" for line in finding.details]
         counts = Counter(finding.outcome for finding in findings.values())
         summary.append(f"# {engine}: {len(findings)} of {len(seeds)} scenarios")
         summary += [f"# {counts[key]:6} {text}" for key, text in MEANINGS.items() if counts[key]]
