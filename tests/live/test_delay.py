@@ -1,0 +1,65 @@
+"""On Mininet too, flows meet when they arrive together, not when they are sent together."""
+
+import pytest
+from helpers import alone_us, flows, times, wire_us
+from sim.test_delay import NEAR_AND_FAR, NO_CONTROL, SIZE
+
+
+def test_a_near_and_a_far_flow(run_lab):
+    down = {"at": "250us", "duration": "300us", "kind": "down", "link": ["leaf0", "h2"]}
+    runs = run_lab(
+        **NEAR_AND_FAR,
+        nic=NO_CONTROL | {"timeout": "2ms"},
+        jobs={"one": flows((0, 2), (1, 2), size=SIZE)},
+        variants={
+            "apart": {},
+            "meet": {"jobs.one.flows.0.start": "299us"},
+            "down": {"events": [down]},
+        },
+    )
+    apart, meet, cut = runs.values()
+    alone, shared = alone_us(SIZE, 2), alone_us(SIZE, 2) + wire_us(SIZE)
+    assert times(apart) == pytest.approx([alone, alone + 299], rel=0.001)
+    assert apart["totals"]["peak_queue_bytes"] < 10_000
+    assert times(meet) == pytest.approx([shared, shared + 299], rel=0.01)
+    assert meet["totals"]["peak_queue_bytes"] == pytest.approx(SIZE, rel=0.03)
+    assert cut["totals"]["drops"] == 512
+
+
+def test_small_messages_on_the_default_fabric(run_lab):
+    size = 8 * 4096
+    runs = run_lab(
+        topology={"leaves": 2, "spines": 1, "hosts_per_leaf": 2},
+        jobs={"one": flows((1, 0), (2, 0), size=size)},
+        variants={"apart": {}, "meet": {"jobs.one.flows.0.start": "2671ns"}},
+    )
+    alone = [alone_us(size, 2), alone_us(size, 4)]
+    assert times(runs["apart"]) == pytest.approx(alone, rel=0.01)
+    # Either flow's last packet may go first.
+    shared = [each + wire_us(size) for each in alone]
+    assert times(runs["meet"]) == pytest.approx(shared, abs=1.05 * wire_us(4096))
+
+
+def test_a_switchs_latency_starves_no_credits_and_needs_no_headroom(run_lab):
+    runs = run_lab(
+        topology={"leaves": 1, "spines": 0, "hosts_per_leaf": 3},
+        switch={"buffer": "2MB", "headroom": "50kB", "latency": "50us"},
+        classes={"rdma": {"ecn": False}},
+        jobs={"one": flows((0, 2), (1, 2), size="4MB")},
+        variants={"pfc": {}, "credits": {"networks.compute.type": "infiniband"}},
+    )
+    for run in runs.values():
+        assert run["totals"]["drops"] == 0
+        assert max(times(run)) == pytest.approx(alone_us(4e6, 2) + wire_us(4e6) + 50, rel=0.02)
+
+
+def test_spraying_over_unequal_paths_is_invalid(run_lab):
+    long = {"between": ["leaf0", "spine1"], "delay": "50us"}
+    run = run_lab(
+        topology={"leaves": 2, "spines": 2, "hosts_per_leaf": 1, "links": [long]},
+        controller={"load_balancing": "spray"},
+        jobs={"one": flows((0, 1), size="1MB")},
+        status=1,
+    )
+    assert run["fidelity"]["verdict"] == "invalid"
+    assert "differ in delay by 49 us" in run["fidelity"]["reasons"][0]
