@@ -94,12 +94,14 @@ class Contention:
         return self.worst_of(errors)
 
     def largest_on_way(self, sizes: dict[int, int]) -> dict[int, list[tuple[Port, int]]]:
-        """Return each connection's ports at switches that others use too, even if no queue has
-        built up. Each comes with the largest of `sizes` among the connections there."""
+        """Return each connection's ports at switches, if others use them or its NIC too.
+
+        No queue need have built up. Each comes with the largest of the `sizes` that cross it.
+        """
         largest: dict[Link, int] = defaultdict(int)
         for own, way in self._ways.items():
             for link in way[1:]:
-                if self._users[link] > 1 and link in self._queues:
+                if max(self._users[link], self._users[way[0]]) > 1 and link in self._queues:
                     largest[link] = max(largest[link], sizes[own.id])
         ports = {link: self._plan.fabric.ports[self._queues[link][0].port] for link in largest}
         return {

@@ -1,6 +1,7 @@
 """The shortcuts that only the Mininet engine takes."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from emulab import shipped, wire
@@ -9,12 +10,14 @@ from emulab.engine.observation import Observation
 from emulab.model.lint import needed_headroom
 from emulab.model.plan import Plan
 from emulab.model.topology.buffers import headroom
+from emulab.model.topology.fabric import Port
 from emulab.model.workload.graph import Connection
 from emulab.results.contention import NOTABLE, Contention, Hop
 from emulab.units import show_size, show_time
 
 _PFC_FRAME = 60  # bytes, the least that Ethernet allows without its FCS
 _LONGEST_HTB_TURN = 4  # frames, as in elastic_clock.c: beyond it the pump queues fairly
+_MOST_PAUSE_STRETCH = 10  # of the time in which a NIC sends, as in an incast of that many
 _WALL_CLOCK_TCP = ("cubic", "bbr")
 _WALL_CLOCK_USES = {
     "acts from a thread of its own": rb"\b(?:hub\.spawn|Thread|Timer)\w*\(",
@@ -41,6 +44,7 @@ def mininet_doubts(plan: Plan, seen: Observation) -> Iterator[str]:
     for effect in (
         *_clumps(plan, contention),
         *_short_frames(plan, contention),
+        *_paused_holds(plan, seen, contention),
         *_round_robin(plan, contention),
         *_jitter(contention),
         *_instant_pauses(plan, seen),
@@ -90,6 +94,24 @@ def _short_frames(plan: Plan, contention: Contention) -> Iterator[str]:
     }
     if exposure := contention.worst_of(errors):
         yield f"a flow's short last frame can lose or gain a place among full ones, so {exposure}"
+
+
+def _paused_holds(plan: Plan, seen: Observation, contention: Contention) -> Iterator[str]:
+    """A pause of a NIC stops all that is held for it, though a far host's frames are well on."""
+    paused: dict[int, float] = defaultdict(float)
+    for queue in seen.queues:
+        paused[queue.port] = max(paused[queue.port], queue.paused_seconds)
+    holds: dict[Port, dict[int, float]] = defaultdict(dict)
+    for own in contention.hops if holds_frames(plan) else ():
+        path = plan.paths[own.id]
+        holds[path[0]][own.id] = sum(port.latency for port in path[:-1])
+    errors = dict.fromkeys((own.id for own in contention.hops), 0.0)
+    for nic, own_holds in holds.items():
+        least = min(own_holds.values())
+        for connection, hold in own_holds.items():
+            errors[connection] = min(paused[nic.id], (hold - least) * _MOST_PAUSE_STRETCH)
+    if exposure := contention.worst_of(errors):
+        yield f"a pause also stops the frames that are past the first switch, so {exposure}"
 
 
 def _round_robin(plan: Plan, contention: Contention) -> Iterator[str]:

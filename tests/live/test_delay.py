@@ -59,7 +59,19 @@ def test_spraying_over_unequal_paths_is_invalid(run_lab):
         topology={"leaves": 2, "spines": 2, "hosts_per_leaf": 1, "links": [long]},
         controller={"load_balancing": "spray"},
         jobs={"one": flows((0, 1), size="1MB")},
-        status=1,
+        status=3,
     )
     assert run["fidelity"]["verdict"] == "invalid"
     assert "differ in delay by 49 us" in run["fidelity"]["reasons"][0]
+
+
+def test_pauses_come_as_often_as_on_sim(run_lab):
+    """Their number follows the time from a full buffer to the sender's stop."""
+    incast = {
+        "topology": "one-switch",
+        "switch": {"buffer": "8MB"},
+        "classes": {"rdma": {"ecn": False}},
+        "jobs": {"one": flows((0, 4), (1, 4), (2, 4), size="10MB")},
+    }
+    here, there = run_lab(**incast), run_lab("--engine=sim", **incast)
+    assert here["totals"]["pfc_pauses"] == pytest.approx(there["totals"]["pfc_pauses"], rel=0.15)

@@ -56,7 +56,8 @@ int64_t engine_start_frame(struct core *core, uint32_t nic, uint32_t queue, int6
   return later ? later : catch_up(pump_of(core)->lab, due, now, LAG_SENDER);
 }
 
-/* A veth has no delay, so a pause takes that of both ways. Its frame is only for whoever watches. */
+/* A veth carries a frame at once. So a pause takes the delay of both ways, and the time in which a
+ * packet would come in whole. Its own frame is only for whoever watches. */
 void engine_send_pfc(struct core *core, struct event event, int64_t now) {
   struct pump *pump = pump_of(core);
   const struct port *port = &pump->ports[event.id].port;
@@ -66,11 +67,13 @@ void engine_send_pfc(struct core *core, struct event event, int64_t now) {
   else if (!port->is_nic)
     event.at -= max64(port->free_at - now, 0);
   int64_t *latest = &pump->state->ports[event.id].pfc_at[event.value];
-  event.at = *latest = max64(*latest, event.at + port->delay + port->latency);
+  const struct fabric *fabric = core->fabric;
+  int64_t late = port->delay + port->latency + wire_time(fabric->largest_frame - fabric->train_extra, port->ps_per_kib);
+  event.at = *latest = max64(*latest, event.at + late);
   schedule(core, event);
   struct pfc_frame frame = pfc_frame(port->peer, event.value, event.kind == EVENT_PAUSE);
   transmit(pump, port->peer, pump->io[port->peer].pause_socket, FIRST_IFINDEX + port->peer, &frame,
-           sizeof frame, event.at - port->delay - port->latency);
+           sizeof frame, event.at - late);
 }
 
 /* The TBF below a queue's HTB class pauses it. */
