@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import jinja2
 import yaml
 
 from emulab.results.format import Queue, Result, Run
@@ -11,6 +10,7 @@ from emulab.results.report import answers, breakdown, causes, drawing, plots, su
 from emulab.results.report.comparison import Pairing
 from emulab.results.report.differences import differences
 from emulab.results.report.rows import show_us
+from emulab.results.report.templates import templates_in
 from emulab.units import show_size
 
 MAX_QUEUES = 8
@@ -41,13 +41,7 @@ def _inline(svg: bytes) -> str:
 
 
 def render_page(result: Result, real: Sequence[Pairing] = ()) -> bytes:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates_in(Path(__file__).parent)
     environment.filters |= {
         "us": show_us,
         "size": show_size,

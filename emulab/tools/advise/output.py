@@ -4,12 +4,12 @@ import textwrap
 from dataclasses import astuple
 from pathlib import Path
 
-import jinja2
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from emulab.results.report.templates import templates_in
 from emulab.tools.advise import wording
 from emulab.tools.advise.record import Advice, Winner
 from emulab.tools.advise.scores import TIME
@@ -95,13 +95,7 @@ def heading(advice: Advice, winner: Winner) -> list[str]:
 
 
 def render_advice(advice: Advice) -> bytes:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates_in(Path(__file__).parent)
     rows = wording.rows(advice)
     times = {r.design.name: r.design.measured.figures[TIME] for r in rows if r.design.measured}
     longest = max((each.most for each in times.values()), default=1.0)

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import jinja2
-
+from emulab.results.report.templates import templates_in
 from emulab.tools.sweep import curves
 from emulab.tools.sweep.drawing import chart_drawing
 from emulab.tools.sweep.grid import Grid
@@ -24,13 +23,7 @@ def _svg(chart: curves.Chart, measures: Sequence[curves.Measure]) -> str:
 
 
 def render_page(grid: Grid, rows: Sequence[Row]) -> bytes:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates_in(Path(__file__).parent)
     environment.filters |= {"number": _number, "spread": curves.spread}
     measures = curves.measures(rows)
     charts = curves.charts(grid, rows) if measures else []

@@ -1,0 +1,15 @@
+"""How every page is filled: users' text is escaped, and an unknown name is an error."""
+
+from pathlib import Path
+
+import jinja2
+
+
+def templates_in(folder: Path) -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
