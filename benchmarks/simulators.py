@@ -62,13 +62,13 @@ ALPHA_RESUME_INTERVAL 1  RATE_DECREASE_INTERVAL 4  RP_TIMER 300  EWMA_GAIN 0.003
 FAST_RECOVERY_TIMES 1  CLAMP_TARGET_RATE 0  MIN_RATE 1000Mb/s  RATE_BOUND 1
 GLOBAL_T 1  U_TARGET 0.95  MI_THRESH 0  MULTI_RATE 0  SAMPLE_FEEDBACK 0
 """
-NS3_LAWS = {
+NS3_CC = {
     "dcqcn": "CC_MODE 1  RATE_AI 20Mb/s  RATE_HAI 200Mb/s  HAS_WIN 0  VAR_WIN 0  FAST_REACT 0"
     "  INT_MULTI 1  ACK_HIGH_PRIO 1",
     "hpcc": "CC_MODE 3  RATE_AI 40Mb/s  RATE_HAI 40Mb/s  HAS_WIN 1  VAR_WIN 1  FAST_REACT 1"
     "  INT_MULTI 4  ACK_HIGH_PRIO 0",
 }
-EMULAB_LAWS = {
+EMULAB_CC = {
     "dcqcn": {"name": "dcqcn"},
     "hpcc": {"name": "hpcc", "max_stage": 0, "additive_increase": "42B"},  # 40 Mb/s x the RTT
 }
@@ -165,9 +165,9 @@ def ecmp_permutation(shape: Shape, size: int) -> dict[str, Any]:
     return scenario | {"controller": {"load_balancing": "ecmp"}}
 
 
-def emulab(scenario: dict[str, Any], law: str, folder: Path, **nic: int) -> Sample:
+def emulab(scenario: dict[str, Any], cc: str, folder: Path, **nic: int) -> Sample:
     settings = {
-        "nic": {"payload": PAYLOAD, "congestion_control": EMULAB_LAWS[law], **nic},
+        "nic": {"payload": PAYLOAD, "congestion_control": EMULAB_CC[cc], **nic},
         "clock": {"fast_forward": False},
     }
     (folder / "case.json").write_text(json.dumps(scenario | settings))
@@ -199,7 +199,7 @@ def htsim_end_us(program: Path, size: int) -> int:
     return math.ceil(last_flow_us) + 1
 
 
-def ns3(program: Path, size: int, law: str, folder: Path) -> Sample:
+def ns3(program: Path, size: int, cc: str, folder: Path) -> Sample:
     links = [(host, 16 + host // 4) for host in range(16)]
     links += [(leaf, spine) for leaf in range(16, 20) for spine in (20, 21)]
     files = {
@@ -207,7 +207,7 @@ def ns3(program: Path, size: int, law: str, folder: Path) -> Sample:
         + [f"{a} {b} 100Gbps 0.001ms 0" for a, b in links],
         "flows": ["16"] + [f"{src} {dst} 3 {NS3_PORTS[src]} {size} 2" for src, dst in PAIRS],
         "traced": ["0"],
-        "config": [NS3_SETTINGS, NS3_LAWS[law]],
+        "config": [NS3_SETTINGS, NS3_CC[cc]],
     }
     for name, lines in files.items():
         (folder / name).write_text("\n".join(lines) + "\n")
@@ -259,18 +259,18 @@ def ratio(medians: dict[str, Sample], name: str, over: str, metric: str, goal: s
         print(f"- {metric.replace('_', ' ')} of {name}, over {over}'s: {value:.3g}{note}")
 
 
-def on_permutation(options: argparse.Namespace, size: int, law: str) -> dict[str, Contender]:
+def on_permutation(options: argparse.Namespace, size: int, cc: str) -> dict[str, Contender]:
     contenders: dict[str, Contender] = {}
     if not options.no_emulab:
-        contenders["emulab"] = partial(emulab, permutation(size), law)
-        if law == "dcqcn":
-            contenders[EVERY_ACK] = partial(emulab, permutation(size), law, ack_every=1)
-    if options.htsim and law == "dcqcn":
+        contenders["emulab"] = partial(emulab, permutation(size), cc)
+        if cc == "dcqcn":
+            contenders[EVERY_ACK] = partial(emulab, permutation(size), cc, ack_every=1)
+    if options.htsim and cc == "dcqcn":
         end_us = htsim_end_us(options.htsim, size)
         contenders["htsim"] = partial(htsim, options.htsim, size, end_us)
     if options.ns3 and (size == FLOW_BYTES or options.ns3_long):
-        contenders["ns-3"] = partial(ns3, options.ns3, size, law)
-    if options.bound and law == "dcqcn":
+        contenders["ns-3"] = partial(ns3, options.ns3, size, cc)
+    if options.bound and cc == "dcqcn":
         contenders["bound"] = partial(bound, options.bound, REFERENCE, size)
     return contenders
 
@@ -280,9 +280,9 @@ def rates(options: argparse.Namespace) -> None:
         "dcqcn": {"htsim": "at least 5", "ns-3": "", "bound": "at least 0.25"},
         "hpcc": {"ns-3": "at least 5"},
     }
-    for law, rivals in goals.items():
-        contenders = on_permutation(options, FLOW_BYTES, law)
-        medians = compare(f"16 hosts, 10 MB a flow, {law.upper()}", contenders, options.repeat)
+    for cc, rivals in goals.items():
+        contenders = on_permutation(options, FLOW_BYTES, cc)
+        medians = compare(f"16 hosts, 10 MB a flow, {cc.upper()}", contenders, options.repeat)
         for rival, goal in rivals.items():
             ratio(medians, "emulab", rival, "traffic_rate", goal)
             ratio(medians, "emulab", rival, "process_rate")

@@ -1,7 +1,7 @@
 format: 1
 name: congestion-control
 description: >
-  Which law keeps a link full, its queue short and its flows equal? Four hosts on one switch send
+  Which algorithm keeps a link full, its queue short and its flows equal? Four hosts on one switch send
   40 MB each to a fifth.
 
 topology: one-switch

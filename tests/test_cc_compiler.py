@@ -19,7 +19,7 @@ from emulab.congestion.compiled import initial_state, is_current
 from emulab.congestion.compiler import HANDLERS, TranslationError, source_digest, translate
 from emulab.congestion.dcqcn import Dcqcn, DcqcnMellanox
 from emulab.congestion.hpcc import Hpcc
-from emulab.congestion.registry import SHIPPED, find_law
+from emulab.congestion.registry import SHIPPED, find_algorithm
 
 FOLDER = CHECKOUT / "emulab/congestion"
 HEADER = CHECKOUT / "emulab/engine/core/cc_algorithm.h"
@@ -149,7 +149,7 @@ def test_a_shipped_class_is_current_and_has_only_its_own_handlers(library, cls):
 
 def test_a_users_class_is_never_taken_for_a_shipped_one(library, tmp_path):
     digest = ffi.string(library.cc_find(b"Hpcc").digest).decode()
-    assert not is_current(find_law(str(shutil.copy(FOLDER / "hpcc.py", tmp_path))), digest)
+    assert not is_current(find_algorithm(str(shutil.copy(FOLDER / "hpcc.py", tmp_path))), digest)
     assert not is_current(type("Hpcc", (Hpcc,), {"__module__": Hpcc.__module__}), digest)
     assert library.cc_find(b"Halve") == ffi.NULL
 

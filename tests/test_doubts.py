@@ -339,3 +339,10 @@ def test_a_doubt_is_shown_everywhere_and_leaves_the_run_valid(scenario_file, tmp
     assert done.stdout.count(f"\nshort: doubt: {doubt}\n") == 1
     assert f"doubt: {doubt}" in repr(result)
     assert "launch and reduction take no time" in (tmp_path / "out/report.html").read_text()
+
+
+def test_senders_that_a_watchdog_hits_together_resend_together():
+    plans = make_plans("pfc-deadlock", ["engine=sim"], ["watchdog", "dcqcn"])
+    (doubt,), none = (summarise(plan, observed(plan)).fidelity.doubts for plan in plans)
+    assert "time out in exact step" in doubt
+    assert none == []

@@ -30,7 +30,7 @@ SHIPPED: dict[str, type[CongestionControl]] = {
 
 
 @functools.cache
-def find_law(name: str) -> type[CongestionControl]:
+def find_algorithm(name: str) -> type[CongestionControl]:
     """A user's file is run, so only verbs that start a lab may ask for one."""
     if name in SHIPPED:
         return SHIPPED[name]

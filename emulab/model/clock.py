@@ -19,7 +19,7 @@ from emulab.scenario.schema import Scenario
 # repeated at a slower clock.
 LINK_CPU_SECONDS = {"cache": 3e-6, "ovs": 60e-6}  # to take a packet over one link
 BACKLOG_CPU_SECONDS = 15e-6  # for each frame that a port holds back: HTB needs a timer interrupt
-LAW_CPU_SECONDS = 20e-6  # for each ACK that a congestion-control law is told of
+CC_CPU_SECONDS = 20e-6  # for each ACK that a congestion-control algorithm is told of
 STACK_CPU_SECONDS = 30e-6  # for each packet that a host's kernel takes
 CPU_SHARE = 0.4  # the rest is for catching up
 # A burst must last this long, to cover the time that the machine takes to wake a process.
@@ -86,17 +86,17 @@ def slowest_dilation(load: Load) -> int:
 def is_slowed(scenario: Scenario, connection: Connection) -> bool:
     """Whether marks hold it back before a buffer is full."""
     name = connection.traffic_class
-    law = scenario.congestion_control(name, connection.network)
-    return bool(scenario.classes[name].ecn) and law.name != "none"
+    algorithm = scenario.congestion_control(name, connection.network)
+    return bool(scenario.classes[name].ecn) and algorithm.name != "none"
 
 
 def feedback(scenario: Scenario, connection: Connection) -> tuple[int, bool]:
-    """Return the packets for each ACK, and whether the law is told of ACKs."""
+    """Return the packets for each ACK, and whether the algorithm is told of ACKs."""
     choice, ack_every = (
         scenario.congestion_control(connection.traffic_class, connection.network),
         scenario.nic.ack_every,
     )
-    if not choice.is_shipped:  # a user's law is not looked into
+    if not choice.is_shipped:  # a user's algorithm is not looked into
         return ack_every, True
     ack_every = getattr(choice.parameters(), "ack_every", ack_every)
     return ack_every, SHIPPED[choice.name].handles("on_ack")
@@ -134,7 +134,7 @@ def _roce_cpu_share(scenario: Scenario, connection: Connection, rate: float, lin
     crossing = links * LINK_CPU_SECONDS[scenario.datapath]
     each = (
         crossing / scenario.train_packets(connection.payload)
-        + (crossing + LAW_CPU_SECONDS * is_told) / ack_every
+        + (crossing + CC_CPU_SECONDS * is_told) / ack_every
     )
     return each / wire.frame_seconds(wire.largest_frame(connection.payload), rate)
 

@@ -33,7 +33,7 @@ def _cpu_seconds(
     return (
         (frames + acks) * len(load.paths[connection]) * clock.LINK_CPU_SECONDS["cache"]
         + frames * goes_singly * GRANT_CPU_SECONDS
-        + acks * is_told * clock.LAW_CPU_SECONDS
+        + acks * is_told * clock.CC_CPU_SECONDS
         + sent.wire_bytes * BYTE_CPU_SECONDS
         + sent.messages * MESSAGE_CPU_SECONDS
     )

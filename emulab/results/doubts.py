@@ -33,7 +33,7 @@ def planned_doubts(plan: Plan) -> list[str]:
 def doubts(plan: Plan, seen: Observation) -> list[str]:
     if not seen.jobs:
         return []
-    checks = [_trains, _scale, _phase_effects, _launches, _idle_nics]
+    checks = [_trains, _scale, _phase_effects, _repeated_deadlocks, _launches, _idle_nics]
     checks += [_shared_headroom, _lost_pauses, _packet_ins]
     if plan.scenario.engine != "sim":
         checks.append(mininet_doubts)
@@ -98,6 +98,15 @@ def _phase_effects(plan: Plan, seen: Observation) -> Iterator[str]:
             "exact beat here, so their phase decides whose: the times can differ severalfold from "
             "real NICs' and between the engines; give the senders' links rates that differ by up "
             "to 1% to see the range"
+        )
+
+
+def _repeated_deadlocks(plan: Plan, seen: Observation) -> Iterator[str]:
+    repeats = [each for each in seen.connections if (each.timeouts or 0) > 1]
+    if _total(seen, "watchdog_drops") and len(repeats) > 1:
+        yield (
+            "after the watchdog's drops, senders time out in exact step here, and stall each other "
+            "again; shift their starts by a microsecond to see the range of the times"
         )
 
 

@@ -17,7 +17,7 @@ from emulab.units import show_size, show_time
 
 _PFC_FRAME = 60  # bytes, the least that Ethernet allows without its FCS
 _LONGEST_HTB_TURN = 4  # frames, as in elastic_clock.c: beyond it the pump queues fairly
-_MOST_PAUSE_STRETCH = 10  # of the time in which a NIC sends, as in an incast of that many
+_MAX_PAUSE_STRETCH = 10  # of the time in which a NIC sends, as in an incast of that many
 _WALL_CLOCK_TCP = ("cubic", "bbr")
 _WALL_CLOCK_USES = {
     "acts from a thread of its own": rb"\b(?:hub\.spawn|Thread|Timer)\w*\(",
@@ -109,7 +109,7 @@ def _paused_holds(plan: Plan, seen: Observation, contention: Contention) -> Iter
     for nic, own_holds in holds.items():
         least = min(own_holds.values())
         for connection, hold in own_holds.items():
-            errors[connection] = min(paused[nic.id], (hold - least) * _MOST_PAUSE_STRETCH)
+            errors[connection] = min(paused[nic.id], (hold - least) * _MAX_PAUSE_STRETCH)
     if exposure := contention.worst_of(errors):
         yield f"a pause also stops the frames that are past the first switch, so {exposure}"
 

@@ -13,21 +13,21 @@ from pydantic import (
 from pydantic_core import InitErrorDetails
 
 from emulab.congestion.base import CongestionControl, parameters_of
-from emulab.congestion.registry import SHIPPED, find_law
+from emulab.congestion.registry import SHIPPED, find_algorithm
 from emulab.errors import suggest
 from emulab.formats.files import is_file
 from emulab.quantities import Section
 
 
 class CcChoice(Section):
-    """A law's name alone, or `name` and its [parameters](congestion-control.md#shipped-laws).
+    """A name alone, or `name` and its [parameters](congestion-control.md#shipped-algorithms).
 
-    A shipped law's are checked at once, and a file's before a lab starts.
+    A shipped algorithm's are checked at once, and a file's before a lab starts.
     """
 
     model_config = ConfigDict(extra="allow")
     name: str = "dcqcn"
-    """A shipped law, or a `.py` file."""
+    """A shipped algorithm, or a `.py` file."""
 
     @model_validator(mode="before")
     @classmethod
@@ -42,7 +42,9 @@ class CcChoice(Section):
                 raise ValueError(f"there is no file {name}")
             return name
         if name.lower() not in SHIPPED:
-            raise ValueError(f"{name} is no shipped law and no .py file; {suggest(name, SHIPPED)}")
+            raise ValueError(
+                f"{name} is no shipped algorithm and no .py file; {suggest(name, SHIPPED)}"
+            )
         return name.lower()
 
     @model_validator(mode="after")
@@ -65,7 +67,7 @@ class CcChoice(Section):
     @property
     def algorithm(self) -> type[CongestionControl]:
         """A user's file is run."""
-        return find_law(self.name)
+        return find_algorithm(self.name)
 
     def parameters(self) -> Section:
         """Raises ValidationError."""

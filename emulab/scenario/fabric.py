@@ -209,7 +209,7 @@ class Nic(Section):
     what arrives beyond a gap and resends only the gap. These two leave at most 8,064 packets
     unacknowledged, and after a timeout they too go back."""
     congestion_control: CcChoice = CcChoice()
-    """The law of each queue pair. By default `dcqcn`."""
+    """The algorithm of each queue pair. By default `dcqcn`."""
 
 
 class Tcp(Section):

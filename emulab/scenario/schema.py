@@ -196,7 +196,7 @@ class Scenario(Section):
         return max(self.largest_frame, *trains)
 
     def congestion_control(self, traffic_class: str, network: str) -> CcChoice:
-        """Plain DCQCN is RoCE's. InfiniBand's own law is off unless asked for, as in OpenSM."""
+        """Plain DCQCN is RoCE's. InfiniBand's own is off unless asked for, as in OpenSM."""
         if network == NVLINK:
             return _NO_CC
         own = self.network(network).congestion_control

@@ -6,7 +6,7 @@ import statistics
 import pytest
 from helpers import flows, measured
 
-from emulab.congestion.registry import find_law
+from emulab.congestion.registry import find_algorithm
 
 HALVE = """\
 from emulab.congestion import CongestionControl, Rate
@@ -94,7 +94,7 @@ def test_an_exception_in_a_plug_in_fails_the_run(run_lab, tmp_path):
     ],
 )
 def test_a_compiled_algorithm_and_its_class_as_a_plug_in_give_one_result(run_lab, tmp_path, name):
-    shipped = find_law(name)
+    shipped = find_algorithm(name)
     (tmp_path / "mine.py").write_text(
         f"import {shipped.__module__} as shipped\nclass Mine(shipped.{shipped.__name__}): pass\n"
     )

@@ -3,7 +3,7 @@
 import os
 import pathlib
 
-from emulab.congestion.registry import find_law
+from emulab.congestion.registry import find_algorithm
 from emulab.engine.mininet import cpus, sandbox, stacks
 from emulab.engine.mininet.cache import FlowCache
 from emulab.engine.mininet.ports import TcPorts
@@ -19,7 +19,7 @@ from emulab.model.topology.paths import Path
 def _needs_metadata(plan: Plan) -> bool:
     """It costs time on every hop, so a lab goes without it if it can."""
     scenario = plan.scenario
-    laws = {
+    algorithms = {
         scenario.congestion_control(*each).name
         for each in {(c.traffic_class, c.network) for c in plan.connections}
     }
@@ -27,7 +27,7 @@ def _needs_metadata(plan: Plan) -> bool:
         plan.uses_kernel
         or bool(scenario.capture)
         or any(port.flaws.jitter for port in plan.fabric.ports)
-        or any(find_law(name).handles("on_ack") for name in laws)
+        or any(find_algorithm(name).handles("on_ack") for name in algorithms)
     )
 
 

@@ -135,7 +135,7 @@ class _Shapes:
         return {"type": "object", "properties": properties, "additionalProperties": False}
 
     def _congestion_control(self) -> Schema:
-        """A plug-in's parameters are its own, so only a shipped law's are known."""
+        """A plug-in's parameters are its own, so only a shipped algorithm's are known."""
         cases = [
             {"if": _has("name", name), "then": self.keys(parameters_of(cc), "name")}
             for name, cc in SHIPPED.items()

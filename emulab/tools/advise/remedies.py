@@ -14,7 +14,7 @@ _FOR_CONTENTION = (
     tuning.losses,
     tuning.balancing,
     tuning.marking,
-    tuning.laws,
+    tuning.algorithms,
     hardware_remedies.features,
     hardware_remedies.staging,
     hardware_remedies.uplinks,

@@ -99,7 +99,7 @@ def marking(symptoms: Symptoms) -> Iterator[Remedy]:
         yield Remedy("late-ecn", "thresholds", what, changes)
 
 
-def laws(symptoms: Symptoms) -> Iterator[Remedy]:
+def algorithms(symptoms: Symptoms) -> Iterator[Remedy]:
     classes, congested = symptoms.scenario.classes, symptoms.classes_with(ROCE.name)
     if names := [name for name in congested if symptoms.cc(name) != "dcqcn-2015"]:
         changes = for_classes(names, congestion_control="dcqcn-2015", ecn=_PAPER_CURVE)

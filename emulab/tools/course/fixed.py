@@ -34,7 +34,7 @@ def with_later_keys(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def files_named(value: Any, key: str = "") -> Iterator[Path]:
-    """Yield the apps, laws and input files that effective settings name."""
+    """Yield the apps, algorithms and input files that effective settings name."""
     if isinstance(value, dict):
         yield from (path for part, item in value.items() for path in files_named(item, part))
     elif isinstance(value, list):

@@ -35,7 +35,9 @@ def _parameters(choice: CcChoice, key: str, rate: float, notes: Notes) -> dict[s
         decrease_period, automatic = 1e-6, (rate / 1000, rate / 100, cc.min_rate)
     else:
         assert isinstance(cc, Dcqcn)
-        notes.add(key, "this law has no byte counter; the NIC's rpg_byte_reset is left as it is")
+        notes.add(
+            key, "this algorithm has no byte counter; the NIC's rpg_byte_reset is left as it is"
+        )
         decrease_period, automatic = cc.decrease_period, (rate * 2e-4, rate * 2e-3, rate * 1e-2)
     times = {
         "dce_tcp_rtt": ("alpha_period", cc.alpha_period),
@@ -59,7 +61,7 @@ def _parameters(choice: CcChoice, key: str, rate: float, notes: Notes) -> dict[s
         "rpg_threshold": notes.fit(
             f"{key}.fast_recovery_steps", cc.fast_recovery_steps, "rpg_threshold", "", 0, 31
         ),
-        # What the lab's laws fix: alpha starts at 1, and a cut takes alpha / 2 off the rate.
+        # What the lab's algorithms fix: alpha starts at 1, and a cut takes alpha / 2 off the rate.
         "initial_alpha_value": 1023,
         "rpg_gd": 11,
         "rpg_min_dec_fac": 50,
@@ -78,7 +80,7 @@ def _parameters(choice: CcChoice, key: str, rate: float, notes: Notes) -> dict[s
 def ecn_files(
     scenario: Scenario, networks: Sequence[str], rate: float, notes: Notes
 ) -> dict[str, int]:
-    """A port has one set of parameters, and a switch for each priority. Laws in use go first."""
+    """A port has one set of parameters, and a switch for each priority. Those in use go first."""
     used = [(c, net) for net in networks for c in classes_in_use(scenario, [net], ROCE)]
     idle = [(c, networks[0]) for c in scenario.classes if all(c != own for own, _ in used)]
     chosen: dict[str, CcChoice] = {}
@@ -92,7 +94,7 @@ def ecn_files(
             notes.add(
                 _key(scenario, choice),
                 f"left out for class {name} on {network}, which gets {_key(scenario, first)}; a "
-                "port has one law for each priority, and one set of DCQCN parameters",
+                "port has one algorithm for each priority, and one set of DCQCN parameters",
             )
     control = scenario.classes["control"]
     files = {"roce_np/cnp_dscp": control.dscp, "roce_np/cnp_802p_prio": control.pfc_priority}
