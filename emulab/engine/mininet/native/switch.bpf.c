@@ -185,7 +185,7 @@ SECTION("classifier") int port_ingress(struct __sk_buff *skb) {
     return TC_ACT_SHOT;
   if (own) {
     own->latency += from->latency + wire_time(batch.first_bytes, from->ps_per_kib);
-    own->jitter += draw_jitter(from, at, 0);
+    own->jitter += draw_jitter(from, at, batch_time(&batch, from->ps_per_kib));
     add_hop(&own->telemetry, from, depth_behind(lab, sender, index, at), at);
   }
   if (!to->port.is_nic)
