@@ -1,5 +1,6 @@
 import itertools
 import os
+from pathlib import Path
 
 import pytest
 from helpers import checked_runs
@@ -33,3 +34,10 @@ def run_lab(scenario_file, tmp_path):
         return checked_runs(out, done.stdout)
 
     return run
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent == Path(__file__).parent:
+            item.add_marker(pytest.mark.xdist_group("lab"))
