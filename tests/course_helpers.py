@@ -1,6 +1,6 @@
 import shutil
 
-from emulab import shipped
+from emulab import __version__, shipped
 from emulab.results.folder import RESULT, load_result
 from emulab.tools.course.catalogue import find_exercise
 from emulab.tools.course.trials import as_kept, plan_runs, staged
@@ -32,6 +32,7 @@ def pretend_check(folder, solved=False, change=lambda runs: None):
     """Leave in a student's folder what a check would, with recorded figures in place of a lab's."""
     work = open_work(folder)
     result = recording(work.exercise, solved)
+    result.emulab = __version__
     with staged(work) as stage:
         result.runs = [
             as_kept(run.model_copy(update={"scenario": plan.scenario.settings()}), work, stage)

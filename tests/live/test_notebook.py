@@ -22,7 +22,8 @@ def test_the_manuals_example_runs_off_the_main_thread(tmp_path, monkeypatch, cap
     assert names["fct_us"].shape == (4,)
     assert names["fct_us"].max() > 4e6 / 12_500  # 4 MB through one port of 100 Gb/s
     assert names["time_us"].shape == names["queue_bytes"].shape
-    assert names["queue_bytes"].max() == names["peak_bytes"] > 1e6
+    assert names["queue_bytes"].max() == names["peak_bytes"]
+    assert 400e3 < names["peak_bytes"] < 3e6  # above kmin, and below the three flows that must wait
 
 
 def test_keyboard_interrupt_ends_the_lab(scenario_file, monkeypatch):
