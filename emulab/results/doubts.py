@@ -59,7 +59,10 @@ def _trains(plan: Plan, seen: Observation) -> Iterator[str]:
     elif exposure := Contention(plan, seen).worst(one_train):
         effect = f"flows took turns by whole trains, so {exposure}"
     elif pausing:
-        effect = "trains hardly move the times here, but can put the count of pauses off by 70%"
+        effect = (
+            "trains move the times here by a few percent, and a difference of two times by more, "
+            "and can put the count of pauses off by 70%"
+        )
     else:
         return
     yield f"{effect}; run it without clock.train"
