@@ -94,10 +94,9 @@ class Loop(abc.ABC):
             now = max(record.end or 0.0 for record in self.records.values())
         wall_seconds = time.monotonic() - self._began_wall
         samples = self._sampler.samples(now)
-        wire_bytes = self._wire_bytes()
+        wire_bytes = self._wire_bytes()  # what the drain sends is no load of the run
         self._finish(status)
-        seen = self._observe(status, now)
-        seen.wire_bytes = wire_bytes
+        seen = self._observe(status, now, wire_bytes)
         seen.messages = [*messages, *seen.messages, *self._captures.notes()]
         seen.samples, seen.wall_seconds = samples, wall_seconds
         seen.captures = list(self._captures.pcap_files())
@@ -120,7 +119,7 @@ class Loop(abc.ABC):
     def _wire_bytes(self) -> list[int]:
         return list(map(int, self._datapath.port_field("sent_wire_bytes")))
 
-    def _observe(self, status: Status, now: float) -> Observation:
+    def _observe(self, status: Status, now: float, wire_bytes: list[int]) -> Observation:
         datapath = self._datapath
         seen = Observation(
             status=status,
@@ -132,7 +131,7 @@ class Loop(abc.ABC):
             cpu_seconds=time.thread_time() - self._cpu_before,
             jobs=self.records,
             queues=queue_records(datapath),
-            wire_bytes=self._wire_bytes(),
+            wire_bytes=wire_bytes,
             connections=list(self._transfers.records()),
             incidents=self._faults.incidents,
             bottlenecks=self._transfers.bottlenecks.seconds,

@@ -200,7 +200,7 @@ class MininetLoop(Loop):
         """Return what has been seen so far. For another thread, like `start_job`."""
 
         def take() -> Observation:
-            seen = self._observe("complete", self._datapath.now())
+            seen = self._observe("complete", self._datapath.now(), self._wire_bytes())
             seen.samples = self._sampler.samples(seen.seconds)
             return copy.deepcopy(seen)
 
